@@ -1,0 +1,1 @@
+"""Part II: alignment, transport, curvature, homology and the sheaf, on plain arrays."""

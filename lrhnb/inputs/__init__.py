@@ -1,0 +1,1 @@
+"""Concepts, corpora, contexts and texts: reading, downloading and the bundled data."""

@@ -1,0 +1,1 @@
+"""Reflection during generation, and its evaluation."""

@@ -1,0 +1,1 @@
+"""Parameters, the chapter runner, the record and the site."""
