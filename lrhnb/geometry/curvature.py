@@ -1,0 +1,119 @@
+"""Discrete Ricci curvature of graphs and of point clouds."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, diags_array, eye_array
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.earth_mover import earth_mover
+from lrhnb.geometry.graph import Graph, NeighbourGraph, neighbour_graph
+from lrhnb.geometry.paths import distance_blocks
+
+#: The most entries that the cost matrices of all the edges may have, and the most held at once.
+MAX_COSTS = 2**31
+_COSTS_AT_ONCE = 2**25
+
+
+def ollivier(graph: Graph, idleness: float = 0.0) -> Floats:
+    """The Ollivier–Ricci curvature of each edge, κ(i, j) = 1 − W₁(mᵢ, mⱼ) / d(i, j).
+
+    mᵢ keeps the share `idleness` of a unit mass on node i and spreads the rest evenly over its
+    neighbours. d is the length of the shortest path, and W₁ is the exact cost of transport under
+    d. Paths never leave a connected piece, so the graph may have several.
+
+    >>> ollivier(Graph.from_edges([(0, 1), (1, 2), (0, 2)]))
+    array([0.5, 0.5, 0.5])
+
+    Ollivier, "Ricci curvature of Markov chains on metric spaces" (2009).
+    """
+    if not 0 <= idleness <= 1:
+        raise LrhnbError(f"idleness is {idleness}. Give a share from 0 to 1.")
+    adjacency, degrees = graph.adjacency(), graph.degrees()
+    sizes = np.cumsum(np.prod(degrees[graph.edges] + 1, axis=1))
+    if sizes[-1] > MAX_COSTS:
+        raise LrhnbError(
+            f"The transport problems have {sizes[-1]:,} costs in all, past the limit of "
+            f"{MAX_COSTS:,}. Use fewer neighbours or fewer points, or Forman's curvature."
+        )
+    itself = eye_array(graph.size, format="csr")
+    masses = idleness * itself + diags_array((1 - idleness) / degrees) @ adjacency.sign()
+    curvatures = []
+    for batch in np.split(graph.edges, np.flatnonzero(np.diff(sizes // _COSTS_AT_ONCE)) + 1):
+        i, j = batch.T
+        moved = np.fromiter(_transport_costs(adjacency, masses[i] - masses[j]), float)
+        apart = np.concatenate(distance_blocks(adjacency, itself[i], itself[j]))[:, 0]
+        curvatures.append(1 - moved / apart)
+    return np.concatenate(curvatures)
+
+
+def _transport_costs(adjacency: csr_array, difference: csr_array) -> Iterator[float]:
+    """W₁ for each row of mᵢ − mⱼ. Under a metric, mass that the two share stays where it is."""
+    surplus, deficit = difference.maximum(0), (-difference).maximum(0)
+    amounts = abs(difference)
+    equal = amounts.sum(axis=1) >= amounts.max(axis=1).toarray() * np.diff(amounts.indptr) - 1e-14
+    for cost, (a, b), (c, d), equal_masses in zip(
+        distance_blocks(adjacency, surplus, deficit),
+        pairwise(surplus.indptr.tolist()),
+        pairwise(deficit.indptr.tolist()),
+        equal.tolist(),
+        strict=True,
+    ):
+        supply, demand = surplus.data[a:b], deficit.data[c:d]
+        yield earth_mover(supply, demand, cost, equal_masses=equal_masses) if cost.size else 0.0
+
+
+def lin_lu_yau(graph: Graph) -> Floats:
+    """The limit of κ / (1 − idleness) as idleness tends to 1, for each edge.
+
+    The ratio is constant from idleness ½ on, so one evaluation gives the limit exactly.
+    Lin, Lu and Yau, "Ricci curvature of graphs" (2011).
+    """
+    return 2 * ollivier(graph, idleness=0.5)
+
+
+def forman(graph: Graph) -> Floats:
+    """Forman's curvature of each edge e: 2 − Σ √(length(e) / length(f)), over adjacent edges f.
+
+    With unit lengths it is 4 − degree(i) − degree(j). It needs no transport, and sees no triangles.
+    """
+    inverse_roots = graph.node_means(graph.lengths**-0.5) * graph.degrees()
+    return 4 - np.sqrt(graph.lengths) * inverse_roots[graph.edges].sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """The curvature of a cloud's neighbour graph."""
+
+    graph: NeighbourGraph
+    of_edges: Floats  #: (edges,)
+
+    @property
+    def edges(self) -> Ints:
+        """The two rows of the cloud that each edge joins, (edges, 2)."""
+        return self.graph.row_of_node[self.graph.edges]
+
+    @property
+    def of_points(self) -> Floats:
+        """The mean over the edges at each row of the cloud, (rows,)."""
+        return self.graph.node_means(self.of_edges)[self.graph.node_of_row]
+
+
+def curvature(
+    points: ArrayLike,
+    k: int = 10,
+    *,
+    method: Callable[[Graph], Floats] = ollivier,
+    normalise: bool = True,
+) -> Curvature:
+    """The curvature of the symmetric k-nearest-neighbour graph of `points` (rows, features).
+
+    `method` is `ollivier`, `lin_lu_yau` or `forman`. With `normalise`, only the rows' directions
+    count. Duplicate rows are one node, and get the same value.
+    """
+    graph = neighbour_graph(points, k, normalise=normalise)
+    return Curvature(graph, method(graph))

@@ -1,0 +1,65 @@
+"""The discrete Ricci flow: points of high curvature move toward their neighbours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from sklearn.neighbors import NearestNeighbors
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.checks import as_cloud
+from lrhnb.geometry.curvature import Curvature, curvature
+from lrhnb.progress import track
+
+MAX_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The cloud at the end of a flow, and its course. Entry 0 of each history is the start."""
+
+    points: Floats  #: (rows, features), in the coordinates of the input
+    curvatures: Floats  #: (steps + 1, rows)
+    variance: Floats  #: (steps + 1,), as a share of the input's
+    components: Ints  #: (steps + 1,), the connected pieces of the graph
+    retrieval: Floats  #: (steps + 1,), the share of points still nearest to where they began
+
+
+def flow_step(points: Floats, measured: Curvature, eta: float) -> Floats:
+    """hᵢ ← (1 − wᵢ) hᵢ + wᵢ · (mean of the k nearest hⱼ), with wᵢ = η · max(0, κᵢ − mean κ).
+
+    wᵢ is capped at 1: a larger one would carry a point past its neighbours, and the flow diverge.
+    """
+    kappa, graph = measured.of_points, measured.graph
+    weights = np.clip(eta * (kappa - kappa.mean()), 0, 1)[:, None]
+    nearest = graph.row_of_node[graph.nearest[graph.node_of_row]]
+    rows, k = nearest.shape
+    average = csr_array(
+        (np.full(rows * k, 1 / k), nearest.ravel(), k * np.arange(rows + 1)), shape=(rows, rows)
+    )
+    return points + weights * (average @ points - points)
+
+
+def ricci_flow(
+    points: ArrayLike, steps: int = 10, eta: float = 0.1, k: int = 10, *, normalise: bool = True
+) -> Flow:
+    """Apply `flow_step` to `points` (rows, features), with a new graph at every step."""
+    if not 0 <= steps <= MAX_STEPS or not 0 <= eta < np.inf:
+        raise LrhnbError(f"Choose 0 to {MAX_STEPS} steps, and a finite eta of 0 or more.")
+    cloud = as_cloud(points)
+    measured = curvature(cloud, k, normalise=normalise)
+    graph = measured.graph
+    origins = NearestNeighbors(n_neighbors=1, metric="cosine" if normalise else "euclidean")
+    origins.fit(cloud[graph.row_of_node])
+    history = []
+    for step in track(range(steps + 1), "Ricci flow"):
+        if step:
+            cloud = flow_step(cloud, measured, eta)
+            measured = curvature(cloud, k, normalise=normalise)
+        at_home = origins.kneighbors(cloud, return_distance=False)[:, 0] == graph.node_of_row
+        spread = cloud.var(axis=0).sum()
+        history.append((measured.of_points, spread, measured.graph.components(), at_home.mean()))
+    curvatures, variance, components, retrieval = map(np.array, zip(*history, strict=True))
+    return Flow(cloud, curvatures, variance / variance[0], components, retrieval)
