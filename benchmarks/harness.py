@@ -32,7 +32,9 @@ def in_new_process(function, *arguments):
 
 def report(what, value, unit="", *, at_least=None, at_most=None, detail=""):
     """Print one row of a Markdown table: what, measured, target, whether it is met, detail."""
-    bounds = [(sign, bound) for sign, bound in (("≥", at_least), ("≤", at_most)) if bound is not None]
+    bounds = [
+        (sign, bound) for sign, bound in (("≥", at_least), ("≤", at_most)) if bound is not None
+    ]
     target = ", ".join(f"{sign} {bound:g}{unit}" for sign, bound in bounds)
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     outcome = ("met" if met else "MISSED") if bounds else ""

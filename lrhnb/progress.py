@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -13,7 +13,15 @@ Item = TypeVar("Item")
 ON_TERMINAL = "LRHNB_PROGRESS_ON_TERMINAL"
 
 
+class Bar(tqdm):  # type: ignore[type-arg]
+    """A bar that appears after two seconds and goes when its work ends."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        stream = sys.__stderr__ if ON_TERMINAL in os.environ else sys.stderr
+        options |= {"leave": False, "file": stream, "delay": 2, "mininterval": 1}
+        super().__init__(*arguments, **options)
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterable[Item]:
-    """Yield `items`, with a bar that appears after two seconds and goes when they end."""
-    stream = sys.__stderr__ if ON_TERMINAL in os.environ else sys.stderr
-    return tqdm(items, description, total, leave=False, file=stream, delay=2, mininterval=1)
+    """Yield `items`, with a bar if they take long."""
+    return Bar(items, description, total)

@@ -1,0 +1,101 @@
+"""Where a model's files are, and which exact weights they hold."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, snapshot_download
+from safetensors import SafetensorError, safe_open
+
+from lrhnb.cache import content_hash, fingerprint
+from lrhnb.errors import LrhnbError
+from lrhnb.progress import Bar
+
+#: Configuration and tokenizer files. Code and pickles are never fetched.
+SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+
+
+@contextmanager
+def hub_access(name: str, wanted: str) -> Iterator[None]:
+    """Turn the Hub's refusals into one message. A gated repository can look like a missing one."""
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        if getattr(error, "errno", None):
+            raise
+        raise LrhnbError(
+            f"Cannot get {wanted} of '{name}' from the Hugging Face Hub ({type(error).__name__}). "
+            "Check the name, the revision and your connection. If it is gated or private, request "
+            "access on its page at huggingface.co, then run `hf auth login` or set HF_TOKEN."
+        ) from error
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A local folder or one commit of a Hub repository. Weights download when first needed."""
+
+    fingerprint: str  #: the commit, or a hash of the local files
+    name: str = field(compare=False)  #: the Hub name, or the last part of the folder's path
+    folder: Path = field(compare=False)
+    on_hub: bool = field(compare=False)
+
+    @classmethod
+    def find(cls, model: str) -> "Checkpoint":
+        """Resolve a local folder, a Hub name or `name@revision`."""
+        folder = Path(model).expanduser()
+        if folder.is_dir():
+            patterns = [*SMALL_FILES, "*.safetensors"]
+            files = sorted(file for pattern in patterns for file in folder.glob(pattern))
+            hashes = {f.name: content_hash(f) for f in files if not f.name.startswith(".")}
+            return cls(fingerprint(hashes), folder.resolve().name, folder, on_hub=False)
+        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@.+)?", model):
+            raise LrhnbError(
+                f"The model '{model}' is neither a folder nor a Hub name such as "
+                "'openai-community/gpt2'. Check the path."
+            )
+        name, _, revision = model.partition("@")
+        with hub_access(model, "the configuration"):
+            snapshot = snapshot_download(
+                name,
+                revision=revision or None,
+                allow_patterns=SMALL_FILES,
+                ignore_patterns=["*/*"],
+                tqdm_class=Bar,
+            )
+        return cls(Path(snapshot).name, name, Path(snapshot), on_hub=True)
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """What a record says about these weights."""
+        return {"name": self.name, "commit" if self.on_hub else "sha256": self.fingerprint}
+
+    def shard(self, filename: str) -> Path:
+        """The path of one weights file, downloaded if need be."""
+        path = self.folder / filename
+        if self.on_hub and not path.exists():
+            with hub_access(self.name, f"{filename} (only safetensors weights are read)"):
+                hf_hub_download(self.name, filename, revision=self.fingerprint, tqdm_class=Bar)
+        if not path.exists():
+            raise LrhnbError(
+                f"'{self.name}' has no {filename}. Only safetensors weights are read, since a "
+                "pickle can run code: save the model again with `save_pretrained`."
+            )
+        try:
+            safe_open(path, "numpy")
+        except SafetensorError as error:
+            raise LrhnbError(
+                f"{filename} of '{self.name}' is damaged ({error}). Download or copy it again."
+            ) from error
+        return path
+
+    def tensor_files(self) -> dict[str, str]:
+        """The file that holds each tensor. A sharded model needs only its index for this."""
+        index = self.folder / INDEX
+        if index.exists():
+            return json.loads(index.read_text(encoding="utf-8"))["weight_map"]
+        return dict.fromkeys(safe_open(self.shard(WEIGHTS), "numpy").keys(), WEIGHTS)
