@@ -22,6 +22,7 @@ from torch import Tensor, nn
 
 from lrhnb.errors import LrhnbError
 from lrhnb.models.hooks import Visitor, visiting
+from lrhnb.models.kernels import linear
 from lrhnb.models.padding import Batch, Contexts
 from lrhnb.models.tracing import Trace, squash, trace, unsupported
 
@@ -167,7 +168,7 @@ class Anatomy:
         starts = range(0, self.head.out_features, _HEAD_ROWS)
         parts = [slice(start, start + _HEAD_ROWS) for start in starts]
         raw = [
-            nn.functional.linear(embedding.to(weight), weight, bias)
+            linear(embedding.to(weight), weight, bias)
             for weight, bias in map(self.head_rows, parts if tokens is None else [tokens])
         ]
         return squash(torch.cat(raw, dim=-1), self.traced.scale, self.traced.soft_cap)

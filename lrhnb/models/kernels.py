@@ -1,0 +1,49 @@
+"""Faster CPU kernels for the same arithmetic, swapped in for the length of a `with` block."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
+
+from lrhnb.models.hooks import replacing_forward
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`nn.functional.linear`, through oneDNN where that applies and no gradient is wanted.
+
+    PyTorch sends float32 products to MKL, which reaches about half of oneDNN's speed on AMD.
+    """
+    ordinary = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32
+    if ordinary and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available():
+        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    return nn.functional.linear(inputs, weight, bias)
+
+
+@contextmanager
+def fast_inference(model: nn.Module) -> Iterator[None]:
+    """Turn gradients off, and run the model's linear layers and GELUs on their fastest kernels.
+
+    Results change only by rounding. Modules that accelerate manages are left alone.
+    """
+    with torch.no_grad(), ExitStack() as swaps:
+        for module in model.modules():
+            if "forward" in vars(module):
+                continue
+            if type(module) is NewGELUActivation:
+                # Written out as eight passes over memory, it costs a third of GPT-2's time.
+                forward = partial(nn.functional.gelu, approximate="tanh")
+            elif type(module) in (nn.Linear, Conv1D) and _is_ordinary(module.weight):
+                weight = module.weight.T if type(module) is Conv1D else module.weight
+                forward = partial(linear, weight=weight, bias=module.bias)
+            else:
+                continue
+            swaps.enter_context(replacing_forward(module, forward))
+        yield
+
+
+def _is_ordinary(weight: object) -> bool:
+    return type(weight) is nn.Parameter and weight.is_cpu and weight.dtype == torch.float32

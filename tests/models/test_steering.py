@@ -1,0 +1,201 @@
+import accelerate
+import numpy as np
+import pytest
+import torch
+
+from lrhnb.errors import LrhnbError
+from lrhnb.models import paths
+from lrhnb.models.anatomy import Anatomy
+from lrhnb.models.steering import Steerer, sweep
+from tests.tiny import FAMILIES, WIDTH, WINDOW, leftovers, tiny_contexts, tiny_model
+
+DIRECTION = np.random.default_rng(0).normal(size=WIDTH).astype(np.float32)
+MAGNITUDES = [-2.0, 0.0, 0.3]
+CONTEXTS = tiny_contexts((3, 11, 1, 8))
+# Past a sliding window, under ALiBi and in a recurrence, copies cannot share a row.
+PACKS = {
+    "llama",
+    "qwen2",
+    "qwen3",
+    "phi",
+    "gpt2",
+    "gpt_neox",
+    "opt",
+    "mixtral",
+    "cohere",
+    "granite",
+}
+
+
+def with_a_hook(model, contexts, site, slots=slice(-1, None), magnitudes=MAGNITUDES):
+    """What a user would write: each context alone, through the model's own forward and head."""
+    steps = torch.tensor(magnitudes)[:, None, None] * torch.from_numpy(DIRECTION)
+
+    def add(_, args):
+        hidden = args[0].clone()
+        hidden[:, slots] += steps
+        return (hidden, *args[1:])
+
+    with Anatomy.of(model).module(site).register_forward_pre_hook(add):
+        batches = [torch.tensor([ids] * len(magnitudes)) for ids in contexts]
+        logits = [model(input_ids=ids, use_cache=False).logits[:, -1] for ids in batches]
+    return torch.stack(logits).float().numpy()
+
+
+def assert_same(found, expected):
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_fast_path_equals_plain_passes_with_a_hook(family):
+    model = tiny_model(family)
+    steerer = Steerer(model)
+    fast = "packed" if family in PACKS else "cached"
+    for site, path in [("layer_1", fast), ("layer_3", fast), ("pre_norm", "direct")]:
+        result = steerer.sweep(CONTEXTS, DIRECTION, site, MAGNITUDES)
+        assert_same(result.logits, with_a_hook(model, CONTEXTS, site))
+        assert result.path == path
+    assert not leftovers(model)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "site", "path"),
+    [
+        ("llama", {}, "layer_0", "packed"),
+        ("gemma2", {}, "post_norm", "direct"),
+        ("llama", {"attn_implementation": "eager"}, "layer_2", "packed"),
+        ("gemma2", {"sliding_window": 11}, "layer_2", "packed"),
+        ("gemma4", {"sliding_window": 64}, "layer_3", "packed"),
+        ("opt", {"do_layer_norm_before": False, "word_embed_proj_dim": 16}, "layer_2", "packed"),
+        ("opt", {"word_embed_proj_dim": 16}, "pre_norm", "plain"),
+    ],
+)
+def test_unusual_sites_and_settings(family, settings, site, path):
+    model = tiny_model(family, **settings)
+    result = sweep(model, CONTEXTS, DIRECTION, site, MAGNITUDES)
+    assert_same(result.logits, with_a_hook(model, CONTEXTS, site))
+    assert result.path == path
+
+
+@pytest.mark.parametrize("family", ["gpt2", "gemma4", "mamba"])
+def test_steering_every_position(family):
+    model = tiny_model(family)
+    result = sweep(model, CONTEXTS, DIRECTION, "layer_1", MAGNITUDES, positions="all")
+    assert_same(result.logits, with_a_hook(model, CONTEXTS, "layer_1", slice(None)))
+    assert result.path == "plain"
+
+
+@pytest.mark.parametrize("family", ["gpt_neo", "lfm2", "mpt", "mistral"])
+def test_the_check_alone_rejects_packing_where_it_is_wrong(family, monkeypatch):
+    monkeypatch.setattr(paths.Paths, "_may_pack", lambda *_: True)
+    model = tiny_model(family)
+    result = sweep(model, CONTEXTS, DIRECTION, "layer_1", MAGNITUDES)
+    assert result.path == "cached"
+    assert_same(result.logits, with_a_hook(model, CONTEXTS, "layer_1"))
+
+
+def test_a_model_that_ignores_its_cache_takes_the_plain_path():
+    model = tiny_model()
+    model.register_forward_pre_hook(
+        lambda _, args, kwargs: (args, {**kwargs, "cache": None}), with_kwargs=True
+    )
+    result = sweep(model, CONTEXTS, DIRECTION, "layer_2", MAGNITUDES)
+    assert result.path == "plain"
+    assert_same(result.logits, with_a_hook(model, CONTEXTS, "layer_2"))
+
+
+def test_offloaded_weights():
+    model = accelerate.cpu_offload(tiny_model("gpt2"), torch.device("cpu"))
+    result = sweep(model, CONTEXTS, DIRECTION, "layer_2", MAGNITUDES)
+    assert result.path == "packed"
+    assert_same(result.logits, with_a_hook(tiny_model("gpt2"), CONTEXTS, "layer_2"))
+    assert_same(with_a_hook(model, CONTEXTS, "layer_2"), result.logits)
+
+
+def test_a_step_too_small_for_bfloat16_is_still_read_out():
+    exact, half = tiny_model(), tiny_model().bfloat16()
+    slopes = [
+        np.diff(sweep(model, CONTEXTS, DIRECTION, "pre_norm", [0, 1e-3]).logits, axis=1).ravel()
+        for model in (exact, half)
+    ]
+    assert np.corrcoef(*slopes)[0, 1] > 0.99
+    assert sweep(half, CONTEXTS, DIRECTION, "layer_2", MAGNITUDES).path == "packed"
+
+
+def test_relative_magnitudes_are_in_units_of_the_mean_norm():
+    model = tiny_model()
+    states = [model(torch.tensor([ids]), output_hidden_states=True) for ids in CONTEXTS]
+    mean_norm = np.mean([float(output.hidden_states[2][0, -1].norm()) for output in states])
+    sizes = [float(kappa * mean_norm / np.linalg.norm(DIRECTION)) for kappa in MAGNITUDES]
+    result = sweep(model, CONTEXTS, 7 * DIRECTION, "layer_2", MAGNITUDES, [5, 2, 5], relative=True)
+    expected = with_a_hook(model, CONTEXTS, "layer_2", magnitudes=sizes)
+    assert_same(result.logits, expected[..., [5, 2, 5]])
+
+
+@pytest.mark.parametrize("family", ["llama", "mistral"])
+def test_little_memory_means_smaller_passes_and_the_same_answer(family):
+    model, grid = tiny_model(family), np.linspace(-1, 1, 7).tolist()
+    expected, largest = with_a_hook(model, CONTEXTS, "layer_2", magnitudes=grid), []
+    for memory in (1e9, 2e4):
+        steerer, sizes = Steerer(model, memory), []
+        with steerer.anatomy.at("layer_3", lambda h, s=sizes: s.append(h[..., 0].numel())):
+            assert_same(steerer.sweep(CONTEXTS, DIRECTION, "layer_2", grid).logits, expected)
+        largest.append(max(sizes))
+    assert largest[1] <= 11 < largest[0]
+
+
+def test_passes_do_not_grow_with_the_grid_and_earlier_blocks_see_each_token_once():
+    steerer, contexts = Steerer(tiny_model()), tiny_contexts([8] * 30)
+    steerer.sweep(contexts, DIRECTION, "layer_2", np.zeros(96), [1])
+    early, late = [], []
+    with (
+        steerer.anatomy.blocks[1].mlp.register_forward_pre_hook(lambda *_: early.append(1)),
+        steerer.anatomy.at("layer_3", lambda hidden: late.append(hidden[..., 0].numel())),
+    ):
+        steerer.sweep(contexts, DIRECTION, "layer_2", np.zeros(288), [1])
+    assert not early
+    assert sum(late) == 30 * 288
+    assert max(late) <= steerer.budget.useful_tokens
+
+
+def test_new_contexts_are_not_answered_from_the_old_ones():
+    model = tiny_model()
+    steerer = Steerer(model)
+    for contexts in (CONTEXTS, tiny_contexts((3, 11, 1, 8), seed=1), [[4], [9]]):
+        result = steerer.sweep(contexts, DIRECTION, "layer_2", MAGNITUDES)
+        assert_same(result.logits, with_a_hook(model, contexts, "layer_2"))
+
+
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_no_hook_survives_an_exception(error):
+    steerer = Steerer(tiny_model("gpt2"))
+    steerer.sweep(CONTEXTS, DIRECTION, "layer_2", MAGNITUDES)
+
+    def fail(_):
+        raise error
+
+    with pytest.raises(error), steerer.anatomy.at("layer_3", fail):
+        steerer.sweep(CONTEXTS, DIRECTION, "layer_2", MAGNITUDES)
+    assert not leftovers(steerer.anatomy.model)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"site": "layer_4"}, "past the last"),
+        ({"contexts": [[1], []]}, "Context 1 is empty"),
+        ({"contexts": [[1] * (WINDOW + 1)]}, "window"),
+        ({"direction": np.ones(5)}, "has 5 entries"),
+        ({"direction": np.full(WIDTH, np.nan)}, "finite"),
+        ({"direction": np.zeros(WIDTH), "relative": True}, "zero direction"),
+        ({"magnitudes": []}, "non-empty"),
+        ({"magnitudes": [3e38]}, "overflowed"),
+        ({"tokens": [-1]}, "outside"),
+        ({"tokens": ["king"]}, "token ids"),
+        ({"positions": "first"}, "'last' or 'all'"),
+    ],
+)
+def test_bad_input_is_refused(change, message):
+    good = {"contexts": CONTEXTS, "direction": DIRECTION, "site": "layer_1", "magnitudes": [1]}
+    with pytest.raises(LrhnbError, match=message):
+        sweep(tiny_model(), **{**good, **change})
