@@ -1,0 +1,203 @@
+"""What a model makes of texts: hidden states, for each token or pooled over each text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrhnb.arrays import Bools, Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.models.anatomy import PRE_NORM, Anatomy
+from lrhnb.models.padding import Batch, pad
+from lrhnb.progress import track
+
+#: A state this many times longer than its text's median is an attention sink, not a meaning.
+OUTLIER_FACTOR = 10.0
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """Mean states of shape (sites, texts, width), in float32, and each text's token count.
+
+    `means` leaves out position 0 and outliers. `plain_means` takes every token.
+    """
+
+    sites: tuple[str, ...]
+    means: Floats
+    plain_means: Floats
+    lengths: Ints
+
+
+@dataclass(frozen=True)
+class TokenStates:
+    """One row for each token of each text, in order. `states` is (tokens, width), in float32.
+
+    `end` is the character offset at which the token ends, or −1 for a special token or one that
+    stops inside a character. `ordinary` is false at position 0 and for outliers.
+    """
+
+    states: Floats
+    text: Ints
+    position: Ints
+    end: Ints
+    ordinary: Bools
+
+
+def pooled_activations(
+    model: Any,
+    tokenizer: Any,
+    texts: Sequence[str],
+    sites: Sequence[str] | None = None,
+    *,
+    batch_tokens: int = 1024,
+) -> Pooled:
+    """Pool each text at `sites`, by default every layer, in one pass over the distinct texts.
+
+    Results do not depend on the batch size or on the other texts, beyond rounding. Repeats of a
+    text get exactly the same row.
+    """
+    anatomy = Anatomy.of(model)
+    sites = tuple(all_sites(anatomy) if sites is None else sites)
+    widths = {anatomy.width(site) for site in sites}
+    if len(widths) != 1:
+        raise LrhnbError(f"Give at least one site, and all of one width, not {list(sites)}.")
+    contexts = encode(tokenizer, texts)
+    anatomy.check_contexts(contexts)
+    copies: dict[tuple[int, ...], list[int]] = {}
+    for row, context in enumerate(contexts):
+        copies.setdefault(tuple(context), []).append(row)
+    distinct = list(copies)
+
+    means = np.empty((2, len(sites), len(texts), widths.pop()), dtype=np.float32)
+    with torch.inference_mode():
+        for members, batch in batches(distinct, anatomy.device, batch_tokens, "Activations"):
+            states = anatomy.states(batch, sites)
+            pooled = np.stack([_pool(states[site], batch) for site in sites], axis=1)
+            for slot, member in enumerate(members):
+                means[:, :, copies[distinct[member]]] = pooled[:, :, [slot]]
+    return Pooled(sites, means[0], means[1], np.array([len(context) for context in contexts]))
+
+
+def token_activations(
+    model: Any, tokenizer: Any, texts: Sequence[str], site: str, *, batch_tokens: int = 1024
+) -> TokenStates:
+    """Every token's state at `site`. The pass stops there."""
+    anatomy = Anatomy.of(model)
+    contexts = encode(tokenizer, texts)
+    anatomy.check_contexts(contexts)
+    lengths = np.array([len(context) for context in contexts])
+    text = np.repeat(np.arange(len(texts)), lengths)
+    starts = lengths.cumsum() - lengths
+    end = _token_ends(tokenizer, texts, lengths)
+    states = np.empty((len(text), anatomy.width(site)), dtype=np.float32)
+    ordinary = np.empty(len(text), dtype=bool)
+    with torch.inference_mode():
+        for members, batch in batches(contexts, anatomy.device, batch_tokens, "Activations"):
+            hidden = anatomy.states(batch, [site])[site].float()
+            real = batch.mask.bool().to(hidden.device)
+            rows = np.concatenate([starts[m] + np.arange(lengths[m]) for m in members])
+            states[rows] = hidden[real].cpu().numpy()
+            ordinary[rows] = ordinary_tokens(hidden, batch)[real].cpu().numpy()
+    return TokenStates(states, text, np.arange(len(text)) - starts[text], end, ordinary)
+
+
+def shared_boundaries(host: TokenStates, guest: TokenStates) -> tuple[Ints, Ints]:
+    """The rows of each at which both have read the same characters of the same text.
+
+    Only ordinary tokens count. `host.states[rows[0]]` and `guest.states[rows[1]]` are paired.
+    """
+    stride = 1 + max(host.end.max(), guest.end.max())
+    # Backwards, so that of several tokens with one end, the last is found.
+    usable = [np.flatnonzero(side.ordinary & (side.end > 0))[::-1] for side in (host, guest)]
+    _, in_host, in_guest = np.intersect1d(
+        (host.text * stride + host.end)[usable[0]],
+        (guest.text * stride + guest.end)[usable[1]],
+        return_indices=True,
+    )
+    return usable[0][in_host], usable[1][in_guest]
+
+
+def lexical_activations(
+    tokenizer: Any, texts: Sequence[str], width: int, rng: np.random.Generator
+) -> Floats:
+    """A model that knows only which tokens occur: the mean of random embeddings, (texts, width)."""
+    contexts = [context[1:] for context in encode(tokenizer, texts)]
+    vocabulary = np.unique(np.concatenate(contexts))
+    table = rng.standard_normal((len(vocabulary), width), dtype=np.float32)
+    return np.stack([table[np.searchsorted(vocabulary, ids)].mean(axis=0) for ids in contexts])
+
+
+def all_sites(anatomy: Anatomy) -> list[str]:
+    """The input of each block, then the last block's output. Entry k has passed k blocks."""
+    last = [] if anatomy.traced.final_norm is None else [PRE_NORM]
+    return [f"layer_{index}" for index in range(len(anatomy.blocks))] + last
+
+
+def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+    """Token ids, with the tokenizer's own special tokens, and never fewer than two.
+
+    Position 0 is left out of every mean, so a text of one token gets a start token before it.
+    """
+    if isinstance(texts, str) or len(texts) == 0:
+        raise LrhnbError("Pass the texts as a list of at least one string.")
+    for row, text in enumerate(texts):
+        if not isinstance(text, str) or not text.strip():
+            raise LrhnbError(f"Text {row} is empty or not a string: {text!r}. Leave it out.")
+    starts = [id for id in (tokenizer.bos_token_id, tokenizer.eos_token_id) if id is not None]
+    contexts = [
+        ids if len(ids) > 1 else starts[:1] + ids for ids in tokenizer(list(texts)).input_ids
+    ]
+    for row, context in enumerate(contexts):
+        if len(context) < 2:
+            raise LrhnbError(f"Text {row} has no token after the first: {texts[row]!r}. Extend it.")
+    return contexts
+
+
+def batches(
+    contexts: Sequence[Sequence[int]], device: torch.device, tokens: int, description: str
+) -> Iterator[tuple[Ints, Batch]]:
+    """Indices and padded batches of similar length, each of at most `tokens` slots or one text."""
+    # Longest first, so that a lack of memory shows at once.
+    order = np.argsort([-len(context) for context in contexts], kind="stable")
+    parts = []
+    while len(order):
+        size = max(1, tokens // len(contexts[order[0]]))
+        parts.append(order[:size])
+        order = order[size:]
+    for members in track(parts, description):
+        yield members, pad([contexts[member] for member in members], device)
+
+
+def ordinary_tokens(hidden: Tensor, batch: Batch) -> Tensor:
+    """(texts, slots): true for real tokens after position 0 that are not outliers."""
+    real = batch.mask.bool().to(hidden.device)
+    norms = torch.linalg.vector_norm(hidden.float(), dim=-1)
+    if not norms[real].isfinite().all():
+        raise LrhnbError("The model's hidden states overflowed. Use dtype float32 or bfloat16.")
+    norms = norms.masked_fill(~real, torch.nan)
+    norms[:, 0] = torch.nan
+    return norms <= OUTLIER_FACTOR * norms.nanmedian(dim=1, keepdim=True).values
+
+
+def _pool(hidden: Tensor, batch: Batch) -> Floats:
+    """(2, texts, width): the means over ordinary tokens and over all real ones."""
+    real = batch.mask.bool().to(hidden.device)
+    weights = torch.stack([ordinary_tokens(hidden, batch), real], dim=1).float()
+    sums = weights @ hidden.float().where(real[..., None], 0)
+    return (sums / weights.sum(dim=2, keepdim=True)).transpose(0, 1).cpu().numpy()
+
+
+def _token_ends(tokenizer: Any, texts: Sequence[str], lengths: Ints) -> Ints:
+    if not tokenizer.is_fast:
+        raise LrhnbError("This tokenizer gives no character offsets. Use its fast version.")
+    ends = []
+    encoded = tokenizer(list(texts), return_offsets_mapping=True)
+    for offsets, length in zip(encoded.offset_mapping, lengths, strict=True):
+        start, end = np.array([(0, 0)] * (length - len(offsets)) + offsets).T
+        # The tokens that share a character's bytes all span that whole character.
+        unfinished = np.append((end[1:] > 0) & (start[1:] < end[:-1]), False)
+        ends.append(np.where(unfinished | (end == 0), -1, end))
+    return np.concatenate(ends)
