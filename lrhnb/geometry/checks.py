@@ -103,3 +103,8 @@ def assign_folds(groups: ArrayLike, folds: int, rng: np.random.Generator) -> Int
         fold_of_group[group] = load.argmin()
         load[fold_of_group[group]] += sizes[group]
     return fold_of_group[members]
+
+
+def distinct_rows(*clouds: Floats) -> Ints:
+    """The indices of the rows that are not a repeat, in every cloud, of an earlier row."""
+    return np.unique(row_identities(*clouds), return_index=True)[1]

@@ -1,0 +1,219 @@
+"""Six measures of how alike two representations are, each with a permutation null.
+
+Row i of both arrays describes the same input. Every measure centres the features and ignores a
+rotation or a common scale of either side. None standardises the features: do that first if a few
+of them hold most of the variance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigvalsh
+from scipy.sparse import csr_array
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.checks import as_pair, distinct_rows
+from lrhnb.geometry.pca import fit_pca
+from lrhnb.progress import track
+
+#: These are inner products of two (rows, rows) matrices, each made from one side alone.
+KERNEL_MEASURES = ("cka", "cka_debiased", "mutual_knn", "relative")
+MEASURES = ("cka", "cka_debiased", "mutual_knn", "cknna", "procrustes_distance", "relative")
+#: Two (rows, rows) matrices of this size take 3.6 GB.
+MAX_ROWS = 15_000
+
+#: The measure when host row i is paired with guest row order[i]. None keeps the given pairing.
+Scorer = Callable[[Ints | None], float]
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """A measure's `value`, and its values under random pairings. Lower is closer if `distance`."""
+
+    value: float
+    null: Floats
+    distance: bool = False
+
+    @property
+    def p_value(self) -> float:
+        """The share of pairings, the true one included, that are at least as close."""
+        closer = self.value - self.null if self.distance else self.null - self.value
+        # A tie must not be broken by rounding.
+        return float((1 + (closer >= -1e-9).sum()) / (1 + len(self.null)))
+
+    def threshold(self, level: float = 0.05) -> float:
+        """The value to pass for a p-value of at most `level`."""
+        sign = -1 if self.distance else 1
+        pooled = sign * np.append(self.null, self.value)
+        return sign * float(np.quantile(pooled, 1 - level, method="inverted_cdf"))
+
+
+def cka(host: ArrayLike, guest: ArrayLike) -> float:
+    """Linear CKA (Kornblith et al., 2019). It nears 1 for wide, unrelated arrays."""
+    return similarity(host, guest, "cka")
+
+
+def cka_debiased(host: ArrayLike, guest: ArrayLike) -> float:
+    """CKA from the unbiased HSIC of Song et al. (2012): near 0 for unrelated arrays."""
+    return similarity(host, guest, "cka_debiased")
+
+
+def similarity(host: ArrayLike, guest: ArrayLike, measure: str, *, neighbours: int = 10) -> float:
+    """One of `MEASURES`. Besides the two kinds of CKA:
+
+    - `mutual_knn`: the mean share of a row's `neighbours` nearest, by cosine, that both sides have
+    - `cknna`: debiased CKA on the cosines of those shared neighbours alone (Huh et al., 2024)
+    - `procrustes_distance`: the least ‖X − YR‖ over rotations R, at ‖X‖ = ‖Y‖ = 1. From 0 to √2
+    - `relative`: the mean cosine between a row's two relative representations (Moschella et al.,
+      2023), with every other row as an anchor
+    """
+    return _scorer(*as_pair(host, guest, min_rows=4), measure, neighbours)(None)
+
+
+def calibrate(
+    host: ArrayLike,
+    guest: ArrayLike,
+    measure: str,
+    rng: np.random.Generator,
+    *,
+    permutations: int = 199,
+    neighbours: int = 10,
+) -> Calibrated:
+    """A measure beside its values under random pairings. A repeated pair counts once."""
+    host, guest = as_pair(host, guest)
+    rows = distinct_rows(host, guest)
+    if permutations < 1:
+        raise LrhnbError(f"A null needs at least one permutation, not {permutations}.")
+    score = _scorer(*as_pair(host[rows], guest[rows], min_rows=4), measure, neighbours)
+    null = [score(rng.permutation(len(rows))) for _ in track(range(permutations), measure)]
+    return Calibrated(score(None), np.array(null), distance=measure == "procrustes_distance")
+
+
+def kernel(cloud: Floats, measure: str, neighbours: int = 10) -> Floats:
+    """The (rows, rows) matrix, of unit norm, whose inner product with another's is `measure`."""
+    if measure not in KERNEL_MEASURES:
+        raise LrhnbError(f"{measure!r} cannot be used here. Use {', '.join(KERNEL_MEASURES)}.")
+    rows, centred = len(cloud), _centred(cloud)
+    if measure == "mutual_knn":
+        matrix = (_neighbour_cosines(centred, neighbours)[0]).toarray()
+    elif measure == "relative":
+        matrix = _cosines(centred)
+        np.fill_diagonal(matrix, 0)
+        matrix = _unit_rows(matrix)
+    else:
+        matrix = centred @ centred.T
+    if measure == "cka_debiased":
+        # U-centring turns the unbiased HSIC into a plain inner product.
+        np.fill_diagonal(matrix, 0)
+        means = matrix.sum(axis=1) / (rows - 2)
+        matrix -= means
+        matrix -= means[:, None] - means.sum() / (rows - 1)
+        np.fill_diagonal(matrix, 0)
+    norm = np.linalg.norm(matrix)
+    # Points that are all equally far apart leave only rounding error, and resemble nothing.
+    matrix *= 1 / norm if norm > 1e-12 else 0
+    return matrix
+
+
+def _scorer(host: Floats, guest: Floats, measure: str, neighbours: int) -> Scorer:
+    if measure not in MEASURES:
+        raise LrhnbError(f"{measure!r} is not a measure. Use one of {', '.join(MEASURES)}.")
+    if len(host) > MAX_ROWS:
+        raise LrhnbError(
+            f"Similarity takes at most {MAX_ROWS:,} rows, not {len(host):,}. Use a random sample."
+        )
+    if measure == "procrustes_distance":
+        return _procrustes(host, guest)
+    if measure == "cknna":
+        return _cknna(host, guest, neighbours)
+    first, second = kernel(host, measure, neighbours), kernel(guest, measure, neighbours)
+
+    def score(order: Ints | None) -> float:
+        return float(np.vdot(first, second if order is None else second[order].take(order, 1)))
+
+    return score
+
+
+def _procrustes(host: Floats, guest: Floats) -> Scorer:
+    first, second = (
+        fit_pca(centred, len(centred)).transform(centred)
+        if centred.shape[1] > len(centred)
+        else centred
+        for centred in (_centred(host), _centred(guest))
+    )
+
+    def score(order: Ints | None) -> float:
+        if order is None:
+            nuclear_norm = np.linalg.norm(first.T @ second, "nuc")
+        else:
+            # Three times faster than an SVD, and less exact only near a distance of 0.
+            cross = first.T @ second[order]
+            square = cross.T @ cross if cross.shape[0] > cross.shape[1] else cross @ cross.T
+            nuclear_norm = np.sqrt(eigvalsh(square, check_finite=False).clip(0)).sum()
+        return float(np.sqrt(max(2 - 2 * nuclear_norm, 0)))
+
+    return score
+
+
+def _cknna(host: Floats, guest: Floats, neighbours: int) -> Scorer:
+    (host_near, first), (guest_near, second) = (
+        _neighbour_cosines(_centred(cloud), neighbours) for cloud in (host, guest)
+    )
+    scale = np.sqrt(max(_hsic(first, first) * _hsic(second, second), 0))
+    if not scale > 0:
+        raise LrhnbError("CKNNA is undefined here. Use more rows or fewer neighbours.")
+
+    def score(order: Ints | None) -> float:
+        near, cosines = (m if order is None else m[order][:, order] for m in (guest_near, second))
+        return float(_hsic(first * near, cosines * host_near) / scale)
+
+    return score
+
+
+def _hsic(first: csr_array, second: csr_array) -> float:
+    """The unbiased HSIC of two matrices with zero diagonals, times n(n − 3)."""
+    rows = first.shape[0]
+    return (
+        (first * second.T).sum()
+        + first.sum() * second.sum() / ((rows - 1) * (rows - 2))
+        - 2 * first.sum(axis=0) @ second.sum(axis=1) / (rows - 2)
+    )
+
+
+def _neighbour_cosines(centred: Floats, neighbours: int) -> tuple[csr_array, csr_array]:
+    """Ones, and cosines, at each row's nearest other rows."""
+    rows = len(centred)
+    if not 1 <= neighbours < rows - 1:
+        raise LrhnbError(
+            f"With {rows} rows, use from 1 to {rows - 2} neighbours, not {neighbours}."
+        )
+    cosines = _cosines(centred)
+    np.fill_diagonal(cosines, -np.inf)
+    nearest = np.argpartition(cosines, -neighbours, axis=1)[:, -neighbours:].ravel()
+    cells = (np.repeat(np.arange(rows), neighbours), nearest)
+    return (
+        csr_array((np.ones(len(nearest)), cells), shape=cosines.shape),
+        csr_array((cosines[cells], cells), shape=cosines.shape),
+    )
+
+
+def _centred(cloud: Floats) -> Floats:
+    """At mean 0 and Frobenius norm 1."""
+    if not np.ptp(cloud, axis=0).any():
+        raise LrhnbError("All the rows of one array are the same point. Pass rows that differ.")
+    centred = cloud - cloud.mean(axis=0)
+    centred /= np.linalg.norm(centred)
+    return centred
+
+
+def _cosines(centred: Floats) -> Floats:
+    unit = _unit_rows(centred)
+    return unit @ unit.T
+
+
+def _unit_rows(matrix: Floats) -> Floats:
+    norms = np.linalg.norm(matrix, axis=1, keepdims=True)
+    return matrix / np.where(norms > 0, norms, 1)
