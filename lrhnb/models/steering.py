@@ -143,7 +143,7 @@ class Steerer:
         found, used = torch.empty(len(contexts), len(sizes), outputs), set()
         with fast_inference(self.anatomy.model):
             for group in track(groups, f"Steering at {site}"):
-                for step in group.passes(site, len(sizes), positions, outputs):
+                for step in track([*group.passes(site, len(sizes), positions, outputs)], "Passes"):
                     steered = step.run(sizes[step.columns, None] * vector)
                     found[step.contexts, step.columns] = read(steered).cpu()
                     used.add(step.path)
