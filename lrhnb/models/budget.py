@@ -10,7 +10,7 @@ from lrhnb.models.anatomy import Anatomy
 
 # Past these sizes a pass gets no faster. On a CPU it gets slower, as activations leave the cache.
 _USEFUL_BYTES = 4e9
-_USEFUL_CPU_TOKENS = 2048
+_USEFUL_CPU_TOKENS = 1024
 _USEFUL_ACCELERATOR_TOKENS = 16384
 
 
