@@ -1,6 +1,6 @@
 """Discrete Ricci curvature of graphs and of point clouds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -12,7 +12,7 @@ from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.earth_mover import earth_mover
 from lrhnb.geometry.graph import Graph, NeighbourGraph, neighbour_graph
-from lrhnb.geometry.paths import distance_blocks
+from lrhnb.geometry.paths import distance_blocks, in_threads
 
 #: The most entries that the cost matrices of all the edges may have, and the most held at once.
 MAX_COSTS = 2**31
@@ -45,26 +45,31 @@ def ollivier(graph: Graph, idleness: float = 0.0) -> Floats:
     curvatures = []
     for batch in np.split(graph.edges, np.flatnonzero(np.diff(sizes // _COSTS_AT_ONCE)) + 1):
         i, j = batch.T
-        moved = np.fromiter(_transport_costs(adjacency, masses[i] - masses[j]), float)
+        moved = _transport_costs(adjacency, masses[i] - masses[j])
         apart = np.concatenate(distance_blocks(adjacency, itself[i], itself[j]))[:, 0]
         curvatures.append(1 - moved / apart)
     return np.concatenate(curvatures)
 
 
-def _transport_costs(adjacency: csr_array, difference: csr_array) -> Iterator[float]:
+def _transport_costs(adjacency: csr_array, difference: csr_array) -> Floats:
     """W₁ for each row of mᵢ − mⱼ. Under a metric, mass that the two share stays where it is."""
     surplus, deficit = difference.maximum(0), (-difference).maximum(0)
     amounts = abs(difference)
     equal = amounts.sum(axis=1) >= amounts.max(axis=1).toarray() * np.diff(amounts.indptr) - 1e-14
-    for cost, (a, b), (c, d), equal_masses in zip(
-        distance_blocks(adjacency, surplus, deficit),
-        pairwise(surplus.indptr.tolist()),
-        pairwise(deficit.indptr.tolist()),
-        equal.tolist(),
-        strict=True,
-    ):
-        supply, demand = surplus.data[a:b], deficit.data[c:d]
-        yield earth_mover(supply, demand, cost, equal_masses=equal_masses) if cost.size else 0.0
+    costs = distance_blocks(adjacency, surplus, deficit)
+    supplies, demands = (
+        [part.data[start:stop] for start, stop in pairwise(part.indptr.tolist())]
+        for part in (surplus, deficit)
+    )
+    moved = np.zeros(len(costs))
+
+    def solve(edges: range) -> None:
+        for e in edges:
+            if costs[e].size:
+                moved[e] = earth_mover(supplies[e], demands[e], costs[e], equal_masses=equal[e])
+
+    in_threads(solve, len(costs))
+    return moved
 
 
 def lin_lu_yau(graph: Graph) -> Floats:

@@ -1,10 +1,23 @@
 """Shortest paths between a few nearby nodes, without the table of all pairs."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
-from numba import njit
+from numba import config, njit
 from scipy.sparse import csr_array
 
 from lrhnb.arrays import Floats, Ints
+
+
+def in_threads(work: Callable[[range], None], count: int) -> None:
+    """Share the indices below `count` among threads, as many as NUMBA_NUM_THREADS and at most 4.
+
+    The solvers release the interpreter's lock so briefly that more threads would only queue for it.
+    """
+    threads = min(config.NUMBA_NUM_THREADS, 4)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(work, (range(first, count, threads) for first in range(threads))))
 
 
 def distance_blocks(adjacency: csr_array, sources: csr_array, targets: csr_array) -> list[Floats]:
@@ -19,7 +32,7 @@ def distance_blocks(adjacency: csr_array, sources: csr_array, targets: csr_array
     ends = np.cumsum(widths[problem], dtype=np.int64)
     by_node = np.argsort(sources.indices, kind="stable")
     distances = np.empty(ends[-1] if len(ends) else 0)
-    _search(
+    arguments = (
         adjacency.indptr.astype(np.uint32),
         adjacency.indices.astype(np.uint32),
         adjacency.data,
@@ -31,6 +44,7 @@ def distance_blocks(adjacency: csr_array, sources: csr_array, targets: csr_array
         targets.indices.astype(np.uint32),
         distances,
     )
+    in_threads(lambda nodes: _search(np.array(nodes, int), *arguments), adjacency.shape[0])
     stops = np.cumsum(heights * widths, dtype=np.int64).tolist()
     return [
         distances[stop - height * width : stop].reshape(height, width)
@@ -40,6 +54,7 @@ def distance_blocks(adjacency: csr_array, sources: csr_array, targets: csr_array
 
 @njit(cache=True, nogil=True)
 def _search(
+    sources: Ints,
     first_edge: Ints,
     neighbour: Ints,
     length: Floats,
@@ -61,7 +76,7 @@ def _search(
     distance = np.empty(size)
     queued = np.zeros(size, np.bool_)
     frontier, following = np.empty(size + 1, np.uint32), np.empty(size + 1, np.uint32)
-    for source in range(size):
+    for source in sources:
         requests = range(first_request[source], first_request[source + 1])
         if len(requests) == 0:
             continue
