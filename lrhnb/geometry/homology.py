@@ -1,0 +1,104 @@
+"""Vietoris–Rips persistence of a cloud: its pieces and its loops, at every scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from gudhi.sklearn.rips_persistence import RipsPersistence
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial.distance import pdist, squareform
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.checks import as_cloud, row_identities
+
+MAX_POINTS = 100_000
+#: Time grows about as the cube of the number of points, and memory as its square.
+MAX_LANDMARKS = 5000
+#: A bar shorter than this share of its birth is a tie between distances, broken by rounding.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Barcode:
+    """Bars as rows of (birth, death), in units of the distance between two joined points."""
+
+    h0: Floats  #: (pieces, 2), longest first; the first never dies
+    h1: Floats  #: (loops, 2), by falling death / birth
+    rows: Ints  #: the rows of the cloud that were used: the distinct ones, or the landmarks
+    covering_radius: float  #: every row is this close to one that was used
+
+    @property
+    def largest_ratio(self) -> float:
+        """The largest death / birth of a loop, or 1 if there is none. It has no units."""
+        return float(self.h1[0, 1] / self.h1[0, 0]) if len(self.h1) else 1.0
+
+
+def distinct_rows(points: ArrayLike) -> tuple[Floats, Ints]:
+    """The checked cloud, and the index of the first copy of each of its rows."""
+    cloud = as_cloud(points, min_rows=1)
+    if len(cloud) > MAX_POINTS:
+        raise LrhnbError(f"{len(cloud):,} points exceed the limit of {MAX_POINTS:,}. Subsample.")
+    return cloud, np.unique(row_identities(cloud), return_index=True)[1]
+
+
+def barcode(points: ArrayLike, landmarks: int = 2000) -> Barcode:
+    """The H⁰ and H¹ bars of `points` (rows, features), with coefficients modulo 2.
+
+    A cloud of more than `landmarks` distinct points is thinned to that many, each the farthest
+    from those before it. No bar's end then moves by more than twice `covering_radius`.
+
+    >>> barcode([[0, 0], [0, 3], [4, 3], [4, 0]]).h1
+    array([[4., 5.]])
+    """
+    if not 4 <= landmarks <= MAX_LANDMARKS:
+        raise LrhnbError(f"landmarks is {landmarks}. Choose from 4 to {MAX_LANDMARKS:,}.")
+    cloud, rows = distinct_rows(points)
+    radius = 0.0
+    if len(rows) > landmarks:
+        chosen, radius = _farthest_points(cloud[rows], landmarks)
+        rows = rows[chosen]
+    rips = RipsPersistence([0, 1], input_type="full distance matrix", homology_coeff_field=2)
+    h0, h1 = rips.fit_transform([squareform(pdist(cloud[rows]))])[0]
+    h1 = h1[h1[:, 1] > h1[:, 0] * (1 + _TIE)]
+    return Barcode(h0[np.argsort(-h0[:, 1])], h1[np.argsort(h1[:, 0] / h1[:, 1])], rows, radius)
+
+
+def _farthest_points(cloud: Floats, count: int) -> tuple[Ints, float]:
+    centred = cloud - cloud.mean(axis=0)
+    norms = np.vecdot(centred, centred)
+    gaps, chosen = np.full(len(cloud), np.inf), []
+    for _ in range(count):
+        row = gaps.argmax()
+        chosen.append(row)
+        gaps = np.minimum(gaps, norms + norms[row] - 2 * (centred @ centred[row]))
+        gaps[row] = -np.inf
+    return np.sort(chosen), float(np.sqrt(max(gaps.max(), 0)))
+
+
+def loop_rows(points: ArrayLike, bars: Barcode, bar: int = 0) -> Ints:
+    """The rows, in order, around the shortest cycle that is born with loop `bar` of `bars`.
+
+    One edge closes the loop at its birth, and the shortest way back from one of its ends to the
+    other completes it. Unless distances tie, that cycle lives at least as long as the bar.
+    """
+    if not 0 <= bar < len(bars.h1):
+        raise LrhnbError(f"There is no bar {bar}: this barcode has {len(bars.h1)} loops.")
+    distances = squareform(pdist(as_cloud(points)[bars.rows]))
+    birth = bars.h1[bar, 0]
+    closing = np.argwhere(np.triu(np.abs(distances - birth) <= _TIE * birth))
+    if not len(closing):
+        raise LrhnbError("These bars are not of these points. Pass the cloud that gave them.")
+    graph = csr_array(np.where(distances <= birth * (1 + _TIE), distances, 0))
+    cycles = []
+    for start, end in closing:
+        opened = graph.copy()
+        opened[start, end] = opened[end, start] = np.inf
+        before = dijkstra(opened, indices=start, return_predecessors=True)[1]
+        cycle = [end]
+        while before[cycle[-1]] >= 0:
+            cycle.append(before[cycle[-1]])
+        cycles.append(cycle)
+    # Of tied edges, those that a triangle fills at once give the shortest cycles.
+    return bars.rows[max(cycles, key=len)]

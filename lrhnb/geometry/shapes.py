@@ -1,0 +1,62 @@
+"""Clouds whose curvature, loops or gluing are known, and clouds with nothing in them."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lrhnb.arrays import Floats
+from lrhnb.geometry.checks import as_cloud
+from lrhnb.geometry.pca import fit_pca
+
+
+def random_frame(rows: int, columns: int, rng: np.random.Generator) -> Floats:
+    """Uniformly random orthonormal columns that each sum to zero, (rows, columns)."""
+    draws = rng.normal(size=(rows, columns))
+    frame, triangle = np.linalg.qr(draws - draws.mean(axis=0))
+    return frame * np.sign(np.diag(triangle))
+
+
+def gaussian_twin(points: ArrayLike, rng: np.random.Generator) -> Floats:
+    """A Gaussian cloud with exactly the size, sample mean and sample covariance of `points`."""
+    cloud = as_cloud(points)
+    pca = fit_pca(cloud, cloud.shape[1])
+    scales = np.sqrt(pca.variances * (len(cloud) - 1))
+    return pca.inverse(random_frame(len(cloud), pca.dimension, rng) * scales)
+
+
+def circle(rows: int, rng: np.random.Generator) -> Floats:
+    """Uniform points on the unit circle, (rows, 2). It has one loop."""
+    angles = rng.uniform(0, 2 * np.pi, rows)
+    return np.column_stack([np.cos(angles), np.sin(angles)])
+
+
+def torus(rows: int, rng: np.random.Generator) -> Floats:
+    """Uniform points on the product of two unit circles, (rows, 4). It is flat, with two loops."""
+    return np.hstack([circle(rows, rng), circle(rows, rng)])
+
+
+def sphere(rows: int, rng: np.random.Generator, dimension: int = 2) -> Floats:
+    """Uniform points on the unit sphere of this dimension, (rows, dimension + 1)."""
+    draws = rng.normal(size=(rows, dimension + 1))
+    return draws / np.linalg.norm(draws, axis=1, keepdims=True)
+
+
+def hidden(points: Floats, width: int, noise: float, rng: np.random.Generator) -> Floats:
+    """`points` turned at random into `width` dimensions, plus noise of this SD in every one."""
+    frame = np.linalg.qr(rng.normal(size=(width, points.shape[1])))[0]
+    return points @ frame.T + noise * rng.normal(size=(len(points), width))
+
+
+def twisted_guest(host: ArrayLike, twist: float, noise: float, rng: np.random.Generator) -> Floats:
+    """A guest for `host`: the same cloud, twisted, with noise added to every feature.
+
+    The plane of the second and third principal axes turns by `twist` radians for each standard
+    deviation along the first. With no twist, one global linear map holds. `noise` is the noise's
+    standard deviation as a multiple of each feature's own.
+    """
+    cloud = as_cloud(host)
+    pca = fit_pca(cloud, 3)
+    along, *plane = pca.transform(cloud).T
+    position = plane[0] + 1j * plane[1]
+    shift = position * (np.exp(1j * twist * along / along.std()) - 1)
+    twisted = cloud + np.column_stack([shift.real, shift.imag]) @ pca.backward[1:]
+    return twisted + noise * cloud.std(axis=0) * rng.normal(size=cloud.shape)

@@ -1,0 +1,164 @@
+"""A cellular sheaf of local affine maps from one model's activations to another's.
+
+The host's cloud is covered by patches, each point lying in two. The stalk at a patch u is an
+affine map Wᵤ between the two models' principal coordinates. The stalk at an edge (u, v) holds
+predictions on the overlap, and restriction is evaluation there. A section gives one map to each
+patch, as an array of shape (patches, inputs + 1, outputs).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.checks import as_pair
+from lrhnb.geometry.pca import RANK_TOLERANCE, Pca, fit_pca, standardisation
+
+MAX_ROWS = 200_000
+#: The most rows that the Laplacian may have: patches × (dimension + 1).
+MAX_UNKNOWNS = 2048
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Paired rows as the sheaf sees them."""
+
+    inputs: Floats  #: (rows, inputs + 1), the host's whitened coordinates, then 1
+    targets: Floats  #: (rows, outputs), the guest's coordinates, of mean squared length 1
+    patches: Ints  #: (rows, 2), the two patches of each row, the lower first
+
+    def predictions(self, section: Floats) -> Floats:
+        """What each row's two patches predict for it, (rows, 2, outputs)."""
+        by_every_patch = self.inputs @ section
+        return by_every_patch[self.patches, np.arange(len(self.inputs))[:, None]]
+
+    def disagreement(self, section: Floats) -> Floats:
+        """The squared distance between each row's two predictions. Its mean is the energy."""
+        return np.square(np.diff(self.predictions(section), axis=1)).sum(axis=(1, 2))
+
+    def errors(self, section: Floats) -> Floats:
+        """The squared error of the mean of each row's two predictions."""
+        return np.square(self.predictions(section).mean(axis=1) - self.targets).sum(axis=1)
+
+
+@dataclass(frozen=True)
+class Sheaf:
+    """The cover and its Laplacian. Make one with `build_sheaf`."""
+
+    host: Pca
+    guest: Pca
+    centres: Floats  #: (patches, inputs), in the host's principal coordinates
+    sample: Sample  #: the rows that it was built on
+    edges: Ints  #: (edges, 2), the pairs of patches that overlap
+    overlaps: Floats  #: (edges, inputs + 1, inputs + 1), Σ x xᵀ over each overlap, over all rows
+
+    def locate(self, host: ArrayLike, guest: ArrayLike) -> Sample:
+        """Other paired rows, in this sheaf's coordinates and patches."""
+        host, guest = as_pair(host, guest, min_rows=1)
+        return _located(self.host, self.guest, self.centres, host, guest)
+
+    def laplacian(self) -> Floats:
+        """L = δᵀδ, of side patches × (inputs + 1). It acts on each output coordinate alike."""
+        incidence = np.diff(np.eye(len(self.centres))[self.edges], axis=1)[:, 0]
+        blocks = np.einsum("eu,ev,eij->uivj", incidence, incidence, self.overlaps, optimize=True)
+        return blocks.reshape(len(self.centres) * self.overlaps.shape[1], -1)
+
+    def spectrum(self) -> Floats:
+        """The Laplacian's eigenvalues in rising order, with rounding errors set to 0."""
+        values = np.linalg.eigvalsh(self.laplacian())
+        return np.where(values > RANK_TOLERANCE * values[-1], values, 0.0)
+
+    def cohomology(self) -> tuple[int, int]:
+        """The dimensions of H⁰ = ker δ and H¹ = coker δ, for one output coordinate.
+
+        H⁰ is exactly the global affine maps when its dimension is inputs + 1. It is larger when
+        the cover falls apart, or its overlaps hold too few rows to tie the patches together.
+        """
+        spectrum = self.spectrum()
+        rank = np.count_nonzero(spectrum)
+        on_edges = np.linalg.matrix_rank(self.overlaps, RANK_TOLERANCE * spectrum[-1]).sum()
+        return int(len(spectrum) - rank), int(on_edges - rank)
+
+    def edge_energies(self, section: Floats) -> Floats:
+        """Each overlap's part of the energy tr(Wᵀ L W), (edges,)."""
+        gaps = section[self.edges[:, 0]] - section[self.edges[:, 1]]
+        return (gaps * (self.overlaps @ gaps)).sum(axis=(1, 2))
+
+    def smoother(self, penalty: float = 0.0) -> Floats:
+        """The linear map from targets to the fitted section, (patches, inputs + 1, rows)."""
+        if not penalty >= 0:
+            raise LrhnbError(f"The penalty is {penalty}. Give 0 or more; inf is one global map.")
+        inputs, patches = self.sample.inputs, len(self.centres)
+        if penalty == np.inf:
+            return np.tile(np.linalg.pinv(inputs), (patches, 1, 1))
+        inside = (self.sample.patches == np.arange(patches)[:, None, None]).any(axis=2)
+        design = inside[:, None, :] * inputs.T / len(inputs)
+        normal = block_diag(*design @ inputs) + penalty * self.laplacian()
+        inverse = np.linalg.pinv(normal, rtol=RANK_TOLERANCE / (1 + penalty), hermitian=True)
+        return (inverse @ design.reshape(len(normal), -1)).reshape(design.shape)
+
+    def fit(self, penalty: float = 0.0) -> Floats:
+        """The section that minimises Σᵤ ‖Xᵤ Wᵤ − Yᵤ‖² / rows + penalty · tr(Wᵀ L W).
+
+        At 0 every patch is fitted alone. At infinity they all hold the same map.
+        """
+        return self.smoother(penalty) @ self.sample.targets
+
+
+def build_sheaf(
+    host: ArrayLike,
+    guest: ArrayLike,
+    rng: np.random.Generator,
+    *,
+    patches: int = 6,
+    dimension: int = 16,
+) -> Sheaf:
+    """Cover paired rows with k-means patches of the host, each row in its nearest two.
+
+    Each side is standardised and reduced to `dimension` principal components, or to its rank.
+    """
+    if patches < 2 or dimension < 1 or patches * (dimension + 1) > MAX_UNKNOWNS:
+        raise LrhnbError(
+            f"Choose at least 2 patches and 1 dimension, with patches × (dimension + 1) at most "
+            f"{MAX_UNKNOWNS}."
+        )
+    host, guest = as_pair(host, guest)
+    if len(host) > MAX_ROWS:
+        raise LrhnbError(f"{len(host):,} rows exceed the limit of {MAX_ROWS:,}. Subsample.")
+    host_map, guest_map = standardised_pca(host, dimension), standardised_pca(guest, dimension)
+    coordinates = host_map.transform(host)
+    distinct, needed = len(np.unique(coordinates, axis=0)), patches * (host_map.dimension + 1)
+    if distinct < needed:
+        raise LrhnbError(
+            f"{patches} patches in {host_map.dimension} dimensions need {needed} distinct rows, "
+            f"and there are {distinct}. Add rows, or lower the patches or the dimension."
+        )
+    means = KMeans(patches, n_init=4, random_state=rng.integers(2**31)).fit(coordinates)
+    centres = means.cluster_centers_
+    sample = _located(host_map, guest_map, centres, host, guest)
+    edges, edge_of_row = np.unique(sample.patches, axis=0, return_inverse=True)
+    shared = (sample.inputs[edge_of_row == edge] for edge in range(len(edges)))
+    overlaps = np.array([inputs.T @ inputs for inputs in shared]) / len(host)
+    return Sheaf(host_map, guest_map, centres, sample, edges, overlaps)
+
+
+def standardised_pca(cloud: Floats, dimension: int) -> Pca:
+    """The PCA of the standardised features, as a map on the raw ones."""
+    mean, scale = standardisation(cloud)
+    pca = fit_pca((cloud - mean) / scale, dimension)
+    forward, backward = pca.forward / scale[:, None], pca.backward * scale
+    return replace(pca, mean=mean, forward=forward, backward=backward)
+
+
+def _located(host_map: Pca, guest_map: Pca, centres: Floats, host: Floats, guest: Floats) -> Sample:
+    coordinates = host_map.transform(host)
+    return Sample(
+        np.column_stack([coordinates / np.sqrt(host_map.variances), np.ones(len(host))]),
+        guest_map.transform(guest) / np.sqrt(guest_map.variances.sum()),
+        np.sort(cdist(coordinates, centres).argsort(axis=1)[:, :2], axis=1),
+    )

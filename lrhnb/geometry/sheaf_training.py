@@ -1,0 +1,127 @@
+"""Train a sheaf's local maps by gradient descent, with a contrastive loss in each patch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.distance import cdist
+from torch.nn.functional import cross_entropy
+
+from lrhnb.arrays import Bools, Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.homology import barcode
+from lrhnb.geometry.sheaf import Sample, Sheaf
+from lrhnb.progress import track
+
+#: Held-out rows past this many are not scored, since retrieval and loops grow as its square.
+MAX_SCORED = 400
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How the maps are trained. The learning rate falls linearly to 0."""
+
+    steps: int = 200
+    learning_rate: float = 0.003
+    tangent: int = 12  #: the dimension of a patch's tangent space
+    temperature: float = 0.1
+    batch: int = 1024
+    checkpoints: int = 10
+
+    def __post_init__(self) -> None:
+        if not all(0 < value < np.inf for value in vars(self).values()):
+            raise LrhnbError(f"Every setting must be positive and finite: {self}.")
+
+
+DEFAULT_SCHEDULE = Schedule()
+
+
+@dataclass(frozen=True)
+class Training:
+    """The trained section, and its held-out scores at each checkpoint, from step 0 on."""
+
+    section: Floats
+    steps: Ints
+    energy: Floats  #: the mean squared disagreement between a row's two patches
+    h1_bars: Ints  #: loops among the midpoints of each prediction and its target
+    largest_ratio: Floats  #: the largest death / birth among those loops
+    retrieved: Bools  #: (checkpoints, rows), whether the target nearest a prediction is its own
+
+    @property
+    def retrieval(self) -> Floats:
+        return self.retrieved.mean(axis=1)
+
+
+def train_sheaf(
+    sheaf: Sheaf,
+    held_out: Sample,
+    penalty: float,
+    rng: np.random.Generator,
+    schedule: Schedule = DEFAULT_SCHEDULE,
+    device: str = "cpu",
+) -> Training:
+    """Minimise the contrastive loss plus penalty · energy / temperature, with Adam.
+
+    In each patch, predictions and targets are projected on the patch's tangent space: the leading
+    principal directions of its targets. Each prediction must pick its own target from the patch,
+    with logits −distance² / temperature. Training starts from the patches' separate least-squares
+    maps. An infinite `penalty` trains one map that all patches share, from its least-squares fit.
+    """
+    if not penalty >= 0:
+        raise LrhnbError(f"The penalty is {penalty}. Give 0 or more; inf is one global map.")
+    shared, sample, patches = penalty == np.inf, sheaf.sample, len(sheaf.centres)
+    inside = (sample.patches == np.arange(patches)[:, None, None]).any(axis=2)
+    inputs, targets, laplacian, weights, *tangents = (
+        torch.tensor(array, device=device)
+        for array in (
+            sample.inputs,
+            sample.targets,
+            sheaf.laplacian() * (0 if shared else penalty / schedule.temperature),
+            sheaf.fit(np.inf)[:1] if shared else sheaf.fit(),
+            *(_tangent_space(sample.targets[rows], schedule.tangent) for rows in inside),
+        )
+    )
+    optimiser = torch.optim.Adam([weights.requires_grad_()], schedule.learning_rate)
+    decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, schedule.steps)
+    steps = np.unique(np.linspace(0, schedule.steps, schedule.checkpoints + 1).astype(int))
+    sections = [weights.expand(patches, -1, -1).numpy(force=True).copy()]
+    for step in track(range(1, schedule.steps + 1), "Training"):
+        batch = rng.permutation(len(inputs))[: schedule.batch]
+        with torch.enable_grad():
+            section = weights.expand(patches, -1, -1)
+            stacked = section.flatten(0, 1)
+            loss = (stacked * (laplacian @ stacked)).sum()
+            for local_map, tangent, members in zip(section, tangents, inside, strict=True):
+                rows = batch[members[batch]]
+                predicted, actual = inputs[rows] @ (local_map @ tangent), targets[rows] @ tangent
+                loss += _contrastive(predicted, actual, schedule.temperature) / (2 * len(batch))
+            optimiser.zero_grad()
+            loss.backward()
+        optimiser.step()
+        decay.step()
+        if step in steps:
+            sections.append(section.numpy(force=True).copy())
+    scored = np.sort(rng.permutation(len(held_out.inputs))[:MAX_SCORED])
+    scores = zip(*(_scores(held_out, scored, section) for section in sections), strict=True)
+    return Training(sections[-1], steps, *map(np.array, scores))
+
+
+def _tangent_space(points: Floats, dimension: int) -> Floats:
+    centred = points - points.mean(axis=0)
+    return np.linalg.eigh(centred.T @ centred)[1][:, -dimension:]
+
+
+def _contrastive(predicted: torch.Tensor, actual: torch.Tensor, temperature: float) -> torch.Tensor:
+    # −|p − a|² up to |p|², which the softmax over a ignores.
+    logits = torch.addmm(
+        -actual.square().sum(1) / temperature, predicted, actual.T, alpha=2 / temperature
+    )
+    return cross_entropy(logits, torch.arange(len(logits), device=logits.device), reduction="sum")
+
+
+def _scores(held_out: Sample, rows: Ints, section: Floats) -> tuple[float, int, float, Bools]:
+    predicted, targets = held_out.predictions(section)[rows].mean(axis=1), held_out.targets[rows]
+    bars = barcode((predicted + targets) / 2)
+    distances = cdist(predicted, targets)
+    retrieved = distances.diagonal() <= distances.min(axis=1)
+    return held_out.disagreement(section).mean(), len(bars.h1), bars.largest_ratio, retrieved

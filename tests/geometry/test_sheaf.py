@@ -1,0 +1,181 @@
+import numpy as np
+import pytest
+
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.gluing import UnmeasurableError, cross_validate_penalty, gluing_test
+from lrhnb.geometry.shapes import twisted_guest
+from lrhnb.geometry.sheaf import build_sheaf
+from lrhnb.geometry.sheaf_training import Schedule, train_sheaf
+
+SMALL = {"patches": 4, "dimension": 4}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def clustered(rng, rows=300, width=20):
+    """Not Gaussian, and wider than the stalks, so that truncation fakes an obstruction."""
+    points = (
+        rng.normal(size=(rows, width)) + rng.normal(size=(8, width))[rng.integers(8, size=rows)]
+    )
+    return (points / np.sqrt(np.arange(1, width + 1))) @ rng.normal(size=(width, width))
+
+
+def pair(rng, twist=0.0, noise=0.3, **shape):
+    host = clustered(rng, **shape)
+    return host, twisted_guest(host, twist, noise, rng)
+
+
+def test_the_three_forms_of_the_energy_agree(rng):
+    sheaf = build_sheaf(*pair(rng), rng, **SMALL)
+    section = rng.normal(size=(4, 5, 4))
+    rows = zip(sheaf.sample.inputs, sheaf.sample.patches, strict=True)
+    energy = np.mean([np.sum((x @ section[u] - x @ section[v]) ** 2) for x, (u, v) in rows])
+    stacked = section.reshape(20, 4)
+    assert np.trace(stacked.T @ sheaf.laplacian() @ stacked) == pytest.approx(energy)
+    assert sheaf.edge_energies(section).sum() == pytest.approx(energy)
+    assert sheaf.sample.disagreement(section).mean() == pytest.approx(energy)
+
+
+def test_the_kernel_is_the_global_maps_and_h1_counts_the_covers_cycles(rng):
+    host = rng.normal(size=(600, 4))
+    sheaf = build_sheaf(host, host, rng, **SMALL)
+    assert sheaf.cohomology() == (5, 5 * (len(sheaf.edges) - 4 + 1))
+    assert sheaf.laplacian() @ np.tile(np.eye(5), (4, 1)) == pytest.approx(0, abs=1e-12)
+
+
+def test_a_cover_in_two_pieces_has_twice_the_kernel(rng):
+    along = np.tile([-101, -99, 99, 101], 50)[:, None] + 0.3 * rng.normal(size=(200, 1))
+    assert build_sheaf(along, along, rng, patches=4).cohomology() == (4, 0)
+
+
+@pytest.mark.parametrize("penalty", [0, 2.5])
+def test_the_fit_solves_the_stacked_least_squares_problem(rng, penalty):
+    sheaf = build_sheaf(*pair(rng, twist=1), rng, **SMALL)
+    sample = sheaf.sample
+    first, second = (
+        (np.eye(4)[patch][:, :, None] * sample.inputs[:, None]).reshape(300, 20)
+        for patch in sample.patches.T
+    )
+    design = np.vstack([first, second, np.sqrt(penalty) * (first - second)])
+    wanted = np.vstack([sample.targets, sample.targets, 0 * sample.targets])
+    assert sheaf.fit(penalty).reshape(20, 4) == pytest.approx(np.linalg.lstsq(design, wanted)[0])
+    assert sheaf.fit(1e7) == pytest.approx(sheaf.fit(np.inf), abs=1e-5)
+
+
+def test_a_twist_is_found_and_prefers_a_finite_penalty(rng):
+    host, guest = pair(rng, twist=1)
+    result = gluing_test(host, guest, rng, nulls=99, **SMALL)
+    assert result.p_value == 0.01
+    assert result.energy_ratio > 2
+    assert result.row_energies.mean() == pytest.approx(result.energy)
+    assert cross_validate_penalty(host, guest, rng, **SMALL).best < 10
+
+
+def test_cross_validation_glues_when_the_map_is_global(rng):
+    curve = cross_validate_penalty(*pair(rng, width=4), rng, (0, np.inf), **SMALL)
+    assert curve.best == np.inf
+
+
+def test_the_obstruction_is_placed_where_the_map_bends(rng):
+    host = rng.uniform(0, 8, size=(800, 1))
+    guest = host + np.maximum(host - 7, 0) + 0.05 * rng.normal(size=host.shape)
+    result = gluing_test(host, guest, rng, patches=8, nulls=99)
+    assert host[result.row_energies.argmax()] > 6
+    assert result.edge_p_values[result.edge_energies.argmax()] == 0.01
+    assert (result.edge_p_values > 0.05).sum() >= 4
+
+
+def uneven_rows(rng):
+    sizes = np.exp(0.4 * rng.normal(size=(150, 1)))
+    host, guest = pair(rng, rows=150, width=100)
+    return host * sizes, guest * sizes, None
+
+
+def tokens_of_texts(rng):
+    text = np.arange(180) // 6
+    host, noise = clustered(rng, 180, 50), rng.normal(size=(180, 50))
+    host += 2 * host[::6][text]
+    return host, host + noise + 2 * noise[::6][text], text
+
+
+@pytest.mark.parametrize("world", [lambda rng: (*pair(rng), None), uneven_rows, tokens_of_texts])
+def test_the_null_has_the_size_of_the_energy_under_a_global_map(rng, world):
+    results = [
+        gluing_test(host, guest, rng, groups=groups, nulls=19, **SMALL)
+        for host, guest, groups in (world(rng) for _ in range(30))
+    ]
+    assert 0.75 < np.mean([result.energy_ratio for result in results]) < 1.1
+    assert sum(result.p_value <= 0.05 for result in results) <= 3
+
+
+def test_truncating_the_host_first_fakes_an_obstruction(rng):
+    host, guest = pair(rng, noise=0.1, rows=1000)
+    guest = guest @ rng.normal(size=(20, 20))
+    narrow = build_sheaf(host, guest, rng, **SMALL).host.transform(host)
+    assert gluing_test(narrow, guest, rng, nulls=99, **SMALL).p_value == 0.01
+    assert gluing_test(host, guest, rng, nulls=99, **SMALL).p_value > 0.05
+
+
+def test_an_exact_map_glues_exactly(rng):
+    host = clustered(rng)
+    guest = (host @ rng.normal(size=(20, 9)) + 3).astype(np.float32)
+    result = gluing_test(host, guest, rng, nulls=9, **SMALL)
+    assert (result.energy, result.energy_ratio, result.p_value) == (0, 1, 1)
+    assert (result.edge_p_values == 1).all()
+
+
+def test_too_few_rows_are_unmeasurable_and_copies_do_not_help(rng):
+    host, guest = pair(rng, rows=60, width=80)
+    with pytest.raises(UnmeasurableError, match="aligned tokens"):
+        gluing_test(np.tile(host, (5, 1)), np.tile(guest, (5, 1)), rng, **SMALL)
+    with pytest.raises(UnmeasurableError, match="3 independent groups"):
+        gluing_test(*pair(rng), rng, groups=np.arange(300) % 3, **SMALL)
+
+
+def test_training_retrieves_better_and_the_penalty_lowers_the_energy(rng):
+    host, guest = pair(rng, twist=1.5, noise=0.1, rows=400, width=6)
+    sheaf = build_sheaf(host[:300], guest[:300], rng, **SMALL)
+    held_out = sheaf.locate(host[300:], guest[300:])
+    schedule = Schedule(steps=50, learning_rate=0.02, tangent=4, checkpoints=2)
+    free, glued, single = (
+        train_sheaf(sheaf, held_out, penalty, rng, schedule) for penalty in (0, 10, np.inf)
+    )
+    assert list(free.steps) == [0, 25, 50]
+    assert (
+        glued.energy[0]
+        == free.energy[0]
+        == pytest.approx(held_out.disagreement(sheaf.fit()).mean())
+    )
+    assert glued.energy[-1] < min(free.energy) / 4
+    assert not single.energy.any()
+    assert free.retrieval[-1] > max(single.retrieval[-1], free.retrieval[0])
+
+
+def test_training_on_shuffled_pairs_retrieves_nothing(rng):
+    host, guest = pair(rng, rows=400)
+    guest = rng.permutation(guest)
+    sheaf = build_sheaf(host[:300], guest[:300], rng, **SMALL)
+    held_out = sheaf.locate(host[300:], guest[300:])
+    assert train_sheaf(sheaf, held_out, 0, rng, Schedule(20, checkpoints=1)).retrieval.max() < 0.06
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda h, g, rng: gluing_test(h * np.nan, g, rng), "NaN"),
+        (lambda h, g, rng: gluing_test(h, g[1:], rng), "rows"),
+        (lambda h, g, rng: gluing_test(h, g, rng, nulls=0), "nulls"),
+        (lambda h, g, rng: build_sheaf(h, g, rng, patches=1), "2 patches"),
+        (lambda h, g, rng: build_sheaf(h, g, rng, patches=500), "at most"),
+        (lambda h, g, rng: build_sheaf(h[:50], g[:50], rng), "distinct rows"),
+        (lambda h, g, rng: build_sheaf(*[np.ones((200_001, 1))] * 2, rng), "limit"),
+        (lambda h, g, rng: build_sheaf(h, g, rng).fit(-1), "penalty"),
+        (lambda h, g, rng: Schedule(temperature=0), "positive"),
+    ],
+)
+def test_refuses(rng, call, message):
+    with pytest.raises(LrhnbError, match=message):
+        call(*pair(rng), rng)
