@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,14 +14,31 @@ from lrhnb.models.hooks import replacing_forward
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`nn.functional.linear`, through oneDNN where that applies and no gradient is wanted.
+    """`nn.functional.linear`, through oneDNN where that applies and no weight is trained.
 
     PyTorch sends float32 products to MKL, which reaches about half of oneDNN's speed on AMD.
     """
     ordinary = inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32
-    if ordinary and not torch.is_grad_enabled() and torch.backends.mkldnn.is_available():
-        return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
+    if ordinary and torch.backends.mkldnn.is_available():
+        if not torch.is_grad_enabled():
+            inputs = inputs.contiguous()
+            return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        if not weight.requires_grad and (bias is None or not bias.requires_grad):
+            return _FrozenLinear.apply(inputs, weight, bias)
     return nn.functional.linear(inputs, weight, bias)
+
+
+class _FrozenLinear(torch.autograd.Function):
+    """`linear` in both directions, for gradients in the inputs alone."""
+
+    @staticmethod
+    def forward(context: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return linear(inputs, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
+        return linear(upstream, context.saved_tensors[0].T), None, None
 
 
 @contextmanager
