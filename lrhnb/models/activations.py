@@ -11,6 +11,7 @@ from torch import Tensor
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import PRE_NORM, Anatomy
+from lrhnb.models.kernels import fast_inference
 from lrhnb.models.padding import Batch, pad
 from lrhnb.progress import track
 
@@ -72,7 +73,7 @@ def pooled_activations(
     distinct = list(copies)
 
     means = np.empty((2, len(sites), len(texts), widths.pop()), dtype=np.float32)
-    with torch.inference_mode():
+    with fast_inference(model):
         for members, batch in batches(distinct, anatomy.device, batch_tokens, "Activations"):
             states = anatomy.states(batch, sites)
             pooled = np.stack([_pool(states[site], batch) for site in sites], axis=1)
@@ -94,7 +95,7 @@ def token_activations(
     end = _token_ends(tokenizer, texts, lengths)
     states = np.empty((len(text), anatomy.width(site)), dtype=np.float32)
     ordinary = np.empty(len(text), dtype=bool)
-    with torch.inference_mode():
+    with fast_inference(model):
         for members, batch in batches(contexts, anatomy.device, batch_tokens, "Activations"):
             hidden = anatomy.states(batch, [site])[site].float()
             real = batch.mask.bool().to(hidden.device)

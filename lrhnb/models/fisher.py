@@ -11,6 +11,7 @@ from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.models.activations import batches, encode, ordinary_tokens
 from lrhnb.models.anatomy import Anatomy
+from lrhnb.models.kernels import fast_inference
 from lrhnb.models.padding import Batch
 
 
@@ -67,7 +68,6 @@ def score_gradients(
     return ScoreGradients(np.concatenate(values), np.concatenate(rows))
 
 
-@torch.enable_grad()
 def _gradient(
     anatomy: Anatomy, batch: Batch, site: str, quantiles: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -78,7 +78,7 @@ def _gradient(
         leaves.append(hidden.detach().requires_grad_())
         return leaves[0]
 
-    with anatomy.at(site, make_leaf):
+    with fast_inference(anatomy.model), torch.enable_grad(), anatomy.at(site, make_leaf):
         logits = anatomy.model(
             input_ids=batch.ids, attention_mask=batch.mask, use_cache=False
         ).logits
