@@ -14,7 +14,7 @@ from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from lrhnb.arrays import Floats, Ints
+from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.checks import as_pair
 from lrhnb.geometry.pca import RANK_TOLERANCE, Pca, fit_pca, standardisation
@@ -89,18 +89,26 @@ class Sheaf:
         gaps = section[self.edges[:, 0]] - section[self.edges[:, 1]]
         return (gaps * (self.overlaps @ gaps)).sum(axis=(1, 2))
 
-    def smoother(self, penalty: float = 0.0) -> Floats:
-        """The linear map from targets to the fitted section, (patches, inputs + 1, rows)."""
+    def members(self) -> Bools:
+        """Whether each patch holds each row, (patches, rows)."""
+        return (self.sample.patches == np.arange(len(self.centres))[:, None, None]).any(axis=2)
+
+    def normal_inverse(self, penalty: float) -> Floats:
+        """(D + penalty · L)⁺, where D has the block XᵤᵀXᵤ / rows for each patch u."""
         if not penalty >= 0:
             raise LrhnbError(f"The penalty is {penalty}. Give 0 or more; inf is one global map.")
-        inputs, patches = self.sample.inputs, len(self.centres)
+        inputs = self.sample.inputs
+        blocks = [inputs[rows].T @ inputs[rows] / len(inputs) for rows in self.members()]
         if penalty == np.inf:
-            return np.tile(np.linalg.pinv(inputs), (patches, 1, 1))
-        inside = (self.sample.patches == np.arange(patches)[:, None, None]).any(axis=2)
-        design = inside[:, None, :] * inputs.T / len(inputs)
-        normal = block_diag(*design @ inputs) + penalty * self.laplacian()
-        inverse = np.linalg.pinv(normal, rtol=RANK_TOLERANCE / (1 + penalty), hermitian=True)
-        return (inverse @ design.reshape(len(normal), -1)).reshape(design.shape)
+            return np.tile(np.linalg.pinv(np.sum(blocks, axis=0)), (len(blocks), len(blocks)))
+        normal = block_diag(*blocks) + penalty * self.laplacian()
+        return np.linalg.pinv(normal, rtol=RANK_TOLERANCE / (1 + penalty), hermitian=True)
+
+    def smoother(self, penalty: float = 0.0) -> Floats:
+        """The linear map from targets to the fitted section, (patches, inputs + 1, rows)."""
+        inputs = self.sample.inputs
+        design = self.members()[:, None, :] * inputs.T / len(inputs)
+        return (self.normal_inverse(penalty) @ np.vstack(design)).reshape(design.shape)
 
     def fit(self, penalty: float = 0.0) -> Floats:
         """The section that minimises Σᵤ ‖Xᵤ Wᵤ − Yᵤ‖² / rows + penalty · tr(Wᵀ L W).

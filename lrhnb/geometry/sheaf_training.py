@@ -22,15 +22,14 @@ class Schedule:
     """How the maps are trained. The learning rate falls linearly to 0."""
 
     steps: int = 200
-    learning_rate: float = 0.003
+    learning_rate: float = 0.05
     tangent: int = 12  #: the dimension of a patch's tangent space
-    temperature: float = 0.1
     batch: int = 1024
-    checkpoints: int = 10
+    checkpoints: int = 20
 
     def __post_init__(self) -> None:
-        if not all(0 < value < np.inf for value in vars(self).values()):
-            raise LrhnbError(f"Every setting must be positive and finite: {self}.")
+        if not all(value > 0 for value in vars(self).values()) or self.learning_rate > 0.5:
+            raise LrhnbError(f"Make every setting positive, and the rate 0.5 at most: {self}.")
 
 
 DEFAULT_SCHEDULE = Schedule()
@@ -60,46 +59,48 @@ def train_sheaf(
     schedule: Schedule = DEFAULT_SCHEDULE,
     device: str = "cpu",
 ) -> Training:
-    """Minimise the contrastive loss plus penalty · energy / temperature, with Adam.
+    """Minimise τ · (contrastive loss) + penalty · energy, by gradient descent.
 
     In each patch, predictions and targets are projected on the patch's tangent space: the leading
     principal directions of its targets. Each prediction must pick its own target from the patch,
-    with logits −distance² / temperature. Training starts from the patches' separate least-squares
-    maps. An infinite `penalty` trains one map that all patches share, from its least-squares fit.
+    with logits −distance² / τ. τ is twice the variance of the global map's errors in one
+    coordinate, so the logits are those errors' Gaussian log-likelihood.
+
+    Training starts from the patches' separate least-squares maps. An infinite `penalty` trains one
+    map that all patches share, from its own least-squares fit. Gradients are multiplied by
+    `Sheaf.normal_inverse`: otherwise a large penalty slows learning, and early stopping passes
+    for a benefit of the penalty.
     """
-    if not penalty >= 0:
-        raise LrhnbError(f"The penalty is {penalty}. Give 0 or more; inf is one global map.")
-    shared, sample, patches = penalty == np.inf, sheaf.sample, len(sheaf.centres)
-    inside = (sample.patches == np.arange(patches)[:, None, None]).any(axis=2)
-    inputs, targets, laplacian, weights, *tangents = (
+    sample, members, shared = sheaf.sample, sheaf.members(), penalty == np.inf
+    error = sample.errors(sheaf.fit(np.inf)).mean() / sample.targets.shape[1]
+    temperature = max(2 * error, 1e-6)
+    sections = [sheaf.fit(np.inf if shared else 0)]
+    inputs, targets, preconditioner, coupling, section, *tangents = (
         torch.tensor(array, device=device)
         for array in (
             sample.inputs,
             sample.targets,
-            sheaf.laplacian() * (0 if shared else penalty / schedule.temperature),
-            sheaf.fit(np.inf)[:1] if shared else sheaf.fit(),
-            *(_tangent_space(sample.targets[rows], schedule.tangent) for rows in inside),
+            sheaf.normal_inverse(penalty),
+            sheaf.laplacian() * (0 if shared else penalty),
+            sections[0],
+            *(_tangent_space(sample.targets[rows], schedule.tangent) for rows in members),
         )
     )
-    optimiser = torch.optim.Adam([weights.requires_grad_()], schedule.learning_rate)
-    decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, schedule.steps)
     steps = np.unique(np.linspace(0, schedule.steps, schedule.checkpoints + 1).astype(int))
-    sections = [weights.expand(patches, -1, -1).numpy(force=True).copy()]
-    for step in track(range(1, schedule.steps + 1), "Training"):
+    for step in track(range(schedule.steps), "Training"):
         batch = rng.permutation(len(inputs))[: schedule.batch]
         with torch.enable_grad():
-            section = weights.expand(patches, -1, -1)
-            stacked = section.flatten(0, 1)
-            loss = (stacked * (laplacian @ stacked)).sum()
-            for local_map, tangent, members in zip(section, tangents, inside, strict=True):
-                rows = batch[members[batch]]
+            stacked = section.requires_grad_().flatten(0, 1)
+            loss = (stacked * (coupling @ stacked)).sum()
+            for local_map, tangent, inside in zip(section, tangents, members, strict=True):
+                rows = batch[inside[batch]]
                 predicted, actual = inputs[rows] @ (local_map @ tangent), targets[rows] @ tangent
-                loss += _contrastive(predicted, actual, schedule.temperature) / (2 * len(batch))
-            optimiser.zero_grad()
-            loss.backward()
-        optimiser.step()
-        decay.step()
-        if step in steps:
+                loss += temperature * _contrastive(predicted, actual, temperature) / len(batch)
+            (gradient,) = torch.autograd.grad(loss, section)
+        rate = schedule.learning_rate * (1 - step / schedule.steps)
+        change = preconditioner @ gradient.flatten(0, 1)
+        section = section.detach() - rate * change.view_as(section)
+        if step + 1 in steps:
             sections.append(section.numpy(force=True).copy())
     scored = np.sort(rng.permutation(len(held_out.inputs))[:MAX_SCORED])
     scores = zip(*(_scores(held_out, scored, section) for section in sections), strict=True)

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax
 
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.gluing import UnmeasurableError, cross_validate_penalty, gluing_test
@@ -135,11 +137,20 @@ def test_too_few_rows_are_unmeasurable_and_copies_do_not_help(rng):
         gluing_test(*pair(rng), rng, groups=np.arange(300) % 3, **SMALL)
 
 
-def test_training_retrieves_better_and_the_penalty_lowers_the_energy(rng):
+def contrastive_loss(sheaf, section):
+    sample, loss = sheaf.sample, 0
+    temperature = 2 * sample.errors(sheaf.fit(np.inf)).mean() / sample.targets.shape[1]
+    for local_map, rows in zip(section, sheaf.members(), strict=True):
+        squares = cdist(sample.inputs[rows] @ local_map, sample.targets[rows], "sqeuclidean")
+        loss -= np.trace(log_softmax(-squares / temperature, axis=1))
+    return loss
+
+
+def test_training_lowers_the_loss_and_the_penalty_lowers_the_energy(rng):
     host, guest = pair(rng, twist=1.5, noise=0.1, rows=400, width=6)
     sheaf = build_sheaf(host[:300], guest[:300], rng, **SMALL)
     held_out = sheaf.locate(host[300:], guest[300:])
-    schedule = Schedule(steps=50, learning_rate=0.02, tangent=4, checkpoints=2)
+    schedule = Schedule(steps=50, learning_rate=0.2, tangent=4, checkpoints=2)
     free, glued, single = (
         train_sheaf(sheaf, held_out, penalty, rng, schedule) for penalty in (0, 10, np.inf)
     )
@@ -150,8 +161,10 @@ def test_training_retrieves_better_and_the_penalty_lowers_the_energy(rng):
         == pytest.approx(held_out.disagreement(sheaf.fit()).mean())
     )
     assert glued.energy[-1] < min(free.energy) / 4
-    assert not single.energy.any()
-    assert free.retrieval[-1] > max(single.retrieval[-1], free.retrieval[0])
+    assert single.energy == pytest.approx(0, abs=1e-20)
+    assert free.retrieval[-1] > single.retrieval[-1]
+    assert contrastive_loss(sheaf, free.section) < contrastive_loss(sheaf, sheaf.fit())
+    assert contrastive_loss(sheaf, single.section) < contrastive_loss(sheaf, sheaf.fit(np.inf))
 
 
 def test_training_on_shuffled_pairs_retrieves_nothing(rng):
@@ -173,7 +186,7 @@ def test_training_on_shuffled_pairs_retrieves_nothing(rng):
         (lambda h, g, rng: build_sheaf(h[:50], g[:50], rng), "distinct rows"),
         (lambda h, g, rng: build_sheaf(*[np.ones((200_001, 1))] * 2, rng), "limit"),
         (lambda h, g, rng: build_sheaf(h, g, rng).fit(-1), "penalty"),
-        (lambda h, g, rng: Schedule(temperature=0), "positive"),
+        (lambda h, g, rng: Schedule(steps=0), "positive"),
     ],
 )
 def test_refuses(rng, call, message):
