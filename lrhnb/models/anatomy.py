@@ -34,6 +34,12 @@ _HEAD_ROWS = 16384
 _WINDOW_KEYS = ("max_position_embeddings", "max_seq_len")
 
 
+def context_window(config: Any) -> int | None:
+    """The most tokens that a text model reads at once, or None where it sets no limit."""
+    limits = (getattr(config, key, None) for key in _WINDOW_KEYS)
+    return next((limit for limit in limits if limit is not None and limit > 0), None)
+
+
 def site_depth(site: str, blocks: int) -> int:
     """The number of blocks that lie before `site`, in a model with `blocks` of them."""
     if site in (PRE_NORM, POST_NORM):
@@ -87,8 +93,7 @@ class Anatomy:
     @property
     def window(self) -> int | None:
         """The most tokens that a context may have, or None where the model sets no limit."""
-        limits = (getattr(self.config, key, None) for key in _WINDOW_KEYS)
-        return next((limit for limit in limits if limit is not None and limit > 0), None)
+        return context_window(self.config)
 
     @property
     def final_norm(self) -> nn.Module:

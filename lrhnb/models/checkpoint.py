@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
 from lrhnb.cache import content_hash, fingerprint
@@ -59,13 +60,12 @@ class Checkpoint:
                 "'openai-community/gpt2'. Check the path."
             )
         name, _, revision = model.partition("@")
-        with hub_access(model, "the configuration"):
+        with hub_access(model, "the configuration"), disable_progress_bars():
             snapshot = snapshot_download(
                 name,
                 revision=revision or None,
                 allow_patterns=SMALL_FILES,
                 ignore_patterns=["*/*"],
-                tqdm_class=Bar,
             )
         return cls(Path(snapshot).name, name, Path(snapshot), on_hub=True)
 

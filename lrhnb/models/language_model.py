@@ -7,10 +7,13 @@ from typing import Any
 
 import torch
 import transformers
+from safetensors import safe_open
 from transformers.models.auto import modeling_auto
 
+from lrhnb.cache import cached
 from lrhnb.errors import LrhnbError
 from lrhnb.models.checkpoint import Checkpoint
+from lrhnb.progress import track
 
 _WITH_HEAD = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
 
@@ -52,6 +55,11 @@ class LanguageModel:
     def name(self) -> str:
         return self.checkpoint.name
 
+    @property
+    def epsilon(self) -> float:
+        """The relative rounding error of its arithmetic."""
+        return torch.finfo(self.dtype).eps
+
     @cached_property
     def full_config(self) -> Any:
         """The configuration as stored, with any multimodal wrapper."""
@@ -79,8 +87,7 @@ class LanguageModel:
     @cached_property
     def network(self) -> Any:
         """The transformers model, in evaluation mode and without parameter gradients."""
-        for filename in sorted(set(self.checkpoint.tensor_files().values())):
-            self.checkpoint.shard(filename)
+        self.check_weights()
         network, report = _loader(self.full_config).from_pretrained(
             self.checkpoint.folder,
             dtype=self.dtype,
@@ -94,19 +101,36 @@ class LanguageModel:
                 f"'{self.name}' lacks {len(missing)} of its weights, among them {missing[0]}, "
                 "which would load as random numbers. Use a complete checkpoint."
             )
-        for name, weight in network.named_parameters():
-            if not weight.is_meta and not torch.stack(weight.detach().aminmax()).isfinite().all():
-                raise LrhnbError(
-                    f"The weight {name} of '{self.name}' holds NaN or infinite values in "
-                    f"{self.dtype}. Use an undamaged checkpoint, or a wider dtype."
-                )
         return network.eval().requires_grad_(False)
+
+    def check_weights(self) -> None:
+        """Download every shard, and refuse NaN or infinite weights."""
+        for filename in sorted(set(self.checkpoint.tensor_files().values())):
+            self.checkpoint.shard(filename)
+            cached(_check_shard)(self.checkpoint, filename)
 
     def release(self) -> None:
         """Free the weights. They load again if they are needed again."""
         if self.__dict__.pop("network", None) is not None:
             gc.collect()
             torch.cuda.empty_cache()
+
+
+def require_finite(tensor: torch.Tensor, name: str, checkpoint: Checkpoint) -> None:
+    """Refuse a damaged weight, without copying it."""
+    if tensor.numel() and not torch.stack(tensor.aminmax()).isfinite().all():
+        raise LrhnbError(
+            f"{name} of '{checkpoint.name}' holds NaN or infinite values. "
+            "Use an undamaged checkpoint."
+        )
+
+
+def _check_shard(checkpoint: Checkpoint, filename: str) -> None:
+    with safe_open(checkpoint.shard(filename), "pt") as file:
+        # Infinite clipping bounds and masks are stored on purpose, so only parameters are read.
+        for name in track(file.keys(), f"Checking {filename}"):
+            if not name.endswith(("_min", "_max", "masked_bias")):
+                require_finite(file.get_tensor(name), name, checkpoint)
 
 
 def _loader(config: Any) -> Any:

@@ -1,0 +1,119 @@
+"""The contexts that a concept is steered in: corpus prefixes, paired contexts or the user's own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lrhnb.arrays import Bools, Floats, Ints
+from lrhnb.errors import LrhnbError
+from lrhnb.inputs.concepts import WordPairs
+from lrhnb.inputs.paired_contexts import PairedContexts
+from lrhnb.inputs.reading import read_lines
+from lrhnb.inputs.token_stream import END, TokenStream
+from lrhnb.models.language_model import LanguageModel
+from lrhnb.models.tokens import continues_word, encode, leading_tokens
+
+MAX_CONTEXTS = 10_000
+
+
+@dataclass(frozen=True)
+class ConceptContexts:
+    """One concept's contexts, as token ids that are ready for the model."""
+
+    tokens: list[list[int]]
+    source: str  #: `corpus`, `paired` or `file`
+    topped_up: int = 0  #: how many, at the end, are prefixes of words outside the concept
+
+
+@dataclass(frozen=True)
+class Prefixes:
+    """Places in a corpus, in random order."""
+
+    tokens: Ints  #: what comes before each place, (places, length)
+    next_tokens: Ints  #: (places,)
+
+
+def sample_prefixes(
+    stream: TokenStream,
+    groups: Sequence[Ints | None],
+    continues: Bools,
+    count: int,
+    length: int,
+    rng: np.random.Generator,
+) -> list[Prefixes]:
+    """For each group of token ids, up to `count` uniform places where one is the next whole word.
+
+    A group of None matches any word. `continues` marks the tokens that extend the word before
+    them. One pass keeps the places with the smallest random keys, so memory stays bounded.
+    """
+    members = np.zeros((len(groups), stream.vocabulary), dtype=bool)
+    for member, group in zip(members, groups, strict=True):
+        member[~continues if group is None else group] = True
+    keys: list[Floats] = [np.empty(0)] * len(groups)
+    windows: list[Ints] = [np.empty((0, length + 1), dtype=np.int32)] * len(groups)
+    for block in stream.blocks():
+        index = np.arange(len(block))
+        depth = index - np.maximum.accumulate(np.where(block == END, index, -1))
+        places = np.flatnonzero(depth > length)
+        following = block[places + 1]
+        places = places[(following == END) | ~continues[following]]
+        words, draws = block[places], rng.random(len(places))
+        for g, member in enumerate(members):
+            fresh = member[words] & (draws < (keys[g][-1] if len(keys[g]) == count else 1))
+            found = block[places[fresh, None] + np.arange(-length, 1)]
+            merged = np.concatenate([keys[g], draws[fresh]])
+            best = np.argsort(merged)[:count]
+            keys[g], windows[g] = merged[best], np.concatenate([windows[g], found])[best]
+    return [Prefixes(window[:, :-1], window[:, -1]) for window in windows]
+
+
+def choose_contexts(
+    model: LanguageModel,
+    word_pairs: WordPairs,
+    stream: TokenStream,
+    paired: PairedContexts | None,
+    count: int,
+    length: int,
+    rng: np.random.Generator,
+) -> list[ConceptContexts]:
+    """`count` contexts of `length` tokens for each concept, after any BOS token.
+
+    They are prefixes whose next word belongs to the concept, topped up with other prefixes. A
+    concept that has paired contexts takes the last `length` tokens of those instead.
+    """
+    tokenizer, lead = model.tokenizer, leading_tokens(model.tokenizer)
+    groups = [np.unique(tokens) for tokens in word_pairs.tokens]
+    *own, spare = sample_prefixes(
+        stream, [*groups, None], continues_word(tokenizer), count, length, rng
+    )
+    if len(spare.tokens) < count:
+        raise LrhnbError(
+            f"The corpus is too small: it has {len(spare.tokens)} prefixes of {length} tokens, "
+            f"and {count} are needed. Give more text, or a file of `contexts`."
+        )
+    chosen = []
+    for name, group, prefixes in zip(word_pairs.names, groups, own, strict=True):
+        if sides := paired and paired.of(name):
+            texts = sorted({*sides[0], *sides[1]})
+            picked = [texts[index] for index in rng.permutation(len(texts))[:count]]
+            source, found = "paired", [ids[-length:] for ids in encode(tokenizer, picked)]
+            others = spare.tokens
+        else:
+            source, found = "corpus", prefixes.tokens.tolist()
+            others = spare.tokens[~np.isin(spare.next_tokens, group)]
+        extra = others[: count - len(found)].tolist()
+        chosen.append(ConceptContexts([lead + ids for ids in found + extra], source, len(extra)))
+    return chosen
+
+
+def read_contexts(path: Path, model: LanguageModel) -> ConceptContexts:
+    """A file with one context a line, each used whole with the tokenizer's special tokens."""
+    lines = read_lines(path)
+    if not 2 <= len(lines) <= MAX_CONTEXTS:
+        raise LrhnbError(
+            f"'{path.name}' has {len(lines)} contexts. Give from 2 (for a standard error) "
+            f"to {MAX_CONTEXTS}, one a line."
+        )
+    return ConceptContexts(encode(model.tokenizer, lines, special_tokens=True), "file")
