@@ -1,0 +1,5 @@
+"""`python -m lrhnb`."""
+
+from lrhnb.cli import main
+
+main()

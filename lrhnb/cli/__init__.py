@@ -1,0 +1,27 @@
+"""The `lrhnb` command. Each command imports its machinery when called, so that help is instant."""
+
+import sys
+
+import typer
+
+from lrhnb.cli import book
+from lrhnb.errors import LrhnbError
+
+app = typer.Typer(
+    help="Test whether a language model's linear representations glue into one geometry.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(book.run)
+app.command()(book.init)
+app.command()(book.site)
+
+
+def main() -> None:
+    """Run a command. An error that the user can mend is one message, with no traceback."""
+    try:
+        app(prog_name="lrhnb")
+    except (LrhnbError, OSError) as error:
+        sys.exit(f"Error: {error}")

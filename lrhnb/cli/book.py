@@ -1,0 +1,67 @@
+"""Commands that run, copy and publish the book."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ParametersArgument = Annotated[
+    str, typer.Argument(help="A parameter file, or a bundled name: small, protocol or acd.")
+]
+OnlyOption = Annotated[
+    str | None, typer.Option(metavar="A,B", help="Run only these chapters, and then the record.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key with a YAML value."),
+]
+
+
+def chapter_list(only: str | None) -> list[str] | None:
+    return [name.strip() for name in only.split(",") if name.strip()] if only else None
+
+
+def run(
+    parameters: ParametersArgument = "small",
+    only: OnlyOption = None,
+    overrides: SetOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The run's folder. By default runs/<parameters' hash>.")
+    ] = None,
+) -> None:
+    """Run the chapters, then write the record and the site."""
+    from lrhnb.report.parameter_files import read_parameters
+    from lrhnb.report.parameters import Parameters
+
+    values = read_parameters(parameters, overrides or ())
+    validated = Parameters.of(values | ({"out": str(out)} if out else {}))
+
+    from lrhnb.report import runner
+
+    ended = runner.run(validated, chapter_list(only))
+    record = ended.folder.record()
+    typer.echo(f"\nThis record's kind is {record['kind']}.")
+    for result in record["results"].values():
+        for rule, verdict in result.get("verdicts", {}).items():
+            typer.echo(f"  {rule:<16} {verdict}")
+    typer.echo(f"Record: {ended.folder.path / 'record.json'}")
+    typer.echo(f"Site:   {ended.folder.path / 'site' / 'index.html'}")
+    for chapter, message in ended.failures.items():
+        typer.echo(f"Error: {chapter} failed. {message}", err=True)
+    if ended.failures:
+        raise typer.Exit(1)
+
+
+def init(folder: Annotated[Path, typer.Argument(help="Where the copies go.")]) -> None:
+    """Copy the notebooks and parameter files out of the package."""
+    from lrhnb.report.shipped import copy_book
+
+    copy_book(folder)
+    typer.echo(f"Copied notebooks/ and parameters/ to {folder}")
+
+
+def site(folder: Annotated[Path, typer.Argument(help="A run's folder.")]) -> None:
+    """Build the site again from a run's record and notebooks, with no model."""
+    from lrhnb.report.site import build_site
+
+    typer.echo(f"Site: {build_site(folder)}")

@@ -1,0 +1,51 @@
+"""One look for every figure: colours that colour-blind readers can tell apart, and a grey null."""
+
+from typing import Any
+
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+#: The Okabe–Ito colours, in the order in which series take them.
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+OBSERVED, SECOND = PALETTE[:2]
+LRH, FRACTURES = PALETTE[2], PALETTE[5]
+NULL = "#8c8c8c"
+SEQUENTIAL, DIVERGING = "mako_r", "vlag"
+
+#: Inches. This fills the site's column.
+WIDTH = 7.6
+
+
+def canvas(
+    rows: int = 1, columns: int = 1, height: float = 3.6, width: float = WIDTH, **options: Any
+) -> tuple[Figure, Any]:
+    """A themed figure and its axes. `options` go to `Figure.subplots`. pyplot never sees it."""
+    settings = {"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False}
+    sns.set_theme("paper", "ticks", list(PALETTE), "DejaVu Sans", font_scale=1.05, rc=settings)
+    figure = Figure((width, height), layout="constrained")
+    return figure, figure.subplots(rows, columns, **options)
+
+
+def plain(text: object) -> str:
+    """A user's text as a label: no `$` starts mathematics, and no `_` hides it from a legend."""
+    label = str(text).replace("$", r"\$")
+    return f"\u200b{label}" if label.startswith("_") else label
+
+
+def band(
+    axes: Axes, low: float, high: float, colour: str, label: str | None = None, axis: str = "y"
+) -> None:
+    """Shade the range of `axis` in which a threshold is met."""
+    span = axes.axhspan if axis == "y" else axes.axvspan
+    span(low, high, color=colour, alpha=0.13, linewidth=0, label=label, zorder=0)
+
+
+def legend_below(figure: Figure, columns: int = 3) -> None:
+    """One legend under the figure, with each label of any of its axes once."""
+    entries = {
+        label: handle
+        for axes in figure.axes
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

@@ -1,0 +1,59 @@
+"""Everything in which a run differs from the protocol, found by comparison and not by hand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrhnb.inputs import respondent
+from lrhnb.report.parameter_files import read_parameters
+from lrhnb.report.parameters import Parameters, dotted
+from lrhnb.report.sections.base import EXTENSION
+
+PROTOCOL_CHAPTERS = ("metric", "e2a", "e2b", "e2c", "e1")
+
+_NO_REASON = "No reason was given."
+_REASONS = {
+    "model": "The run tests another model than the protocol's.",
+    "concepts": "The word pairs are not the respondent's own.",
+    "corpus": "The protocol names no corpus. This one is not that of the reference run.",
+    "contexts": "The contexts come from the user's file.",
+}
+
+
+def _binding_keys() -> list[str]:
+    keys = ["model", "concepts", "corpus", "contexts"]
+    for chapter in PROTOCOL_CHAPTERS:
+        fields = type(Parameters.model_fields[chapter].default).model_fields
+        keys += [f"{chapter}.{n}" for n, f in fields.items() if f.json_schema_extra != EXTENSION]
+    return keys
+
+
+def deviations(parameters: Parameters, inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Each model, data set, grid or threshold that is not the protocol's, with its reason."""
+    protocol = dict(dotted(Parameters.of(read_parameters("protocol")).public()))
+    used = dict(dotted(parameters.public()))
+    same = {key for key in _binding_keys() if used[key] == protocol[key]}
+    if used["model"].partition("@")[0] == protocol["model"].partition("@")[0]:
+        same.add("model")
+    if inputs.get("concepts", {}).get("sha256") == respondent.CONCEPTS_SHA256:
+        same.add("concepts")
+    if inputs.get("paired_contexts", {}).get("sha256") == respondent.PAIRED_CONTEXTS_SHA256:
+        same.add("e1.paired_contexts")
+    elif (
+        "concepts" in same
+        and used["concepts"] != "respondent"
+        and used["e1.paired_contexts"] == "auto"
+    ):
+        # A local copy of their pairs does not bring their contexts with it.
+        protocol["e1.paired_contexts"], used["e1.paired_contexts"] = "respondent", None
+        same.remove("e1.paired_contexts")
+    reasons = _REASONS | parameters.record.reasons
+    return [
+        {
+            "key": key,
+            "protocol": protocol[key],
+            "used": used[key],
+            "reason": reasons.get(key, _NO_REASON),
+        }
+        for key in _binding_keys()
+        if key not in same
+    ]

@@ -1,0 +1,70 @@
+"""How a chapter shows sentences, tables, figures and rules."""
+
+import base64
+import io
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+from matplotlib.figure import Figure
+
+from lrhnb.protocol.ruling import Ruling
+from lrhnb.report.markup import VERDICTS, folded, html_table
+from lrhnb.report.parameters import CHAPTERS, Parameters, dotted
+
+_DOTS_PER_INCH = 144
+
+
+def say(markdown: str) -> None:
+    """Show a sentence that is built from results. Pass any user's text through `quoted`."""
+    display({"text/markdown": markdown}, raw=True)
+
+
+def show(table: pd.DataFrame, digits: int = 3, fold: str | None = None) -> None:
+    """Show a table to `digits` significant digits, folded away under the title `fold` if given."""
+    markup = html_table(table, digits)
+    display({"text/html": folded(fold, markup) if fold else markup}, raw=True)
+
+
+def draw(figure: Figure, alt: str, headline: bool = False) -> None:
+    """Show a figure with its alt text. A chapter's one `headline` figure is on the front page."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    image: dict[str, Any] = {"alt": alt, "width": round(figure.get_figwidth() * 96)}
+    display(
+        {"image/png": base64.b64encode(buffer.getvalue()).decode()},
+        metadata={"image/png": image, "headline": headline},
+        raw=True,
+    )
+
+
+def show_ruling(ruling: Ruling) -> None:
+    """Show each threshold of a rule beside its observed value, and the verdict."""
+    show(thresholds_table(ruling.rows()).drop(columns="rule"), digits=4)
+    say(f"**Verdict on {ruling.name}: {VERDICTS[ruling.verdict]}.**")
+
+
+def thresholds_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """The rows of `Ruling.rows`, worded for a reader."""
+    sides = [VERDICTS[row["side"]] + (" (either)" if row["needs"] == "any" else "") for row in rows]
+    return pd.DataFrame(
+        {
+            "rule": [row["rule"] for row in rows],
+            "side": sides,
+            "statistic": [row["statistic"] for row in rows],
+            "observed": [row["observed"] for row in rows],
+            "needs": [f"{row['relation']} {row['threshold']:g}" for row in rows],
+            "met": [row["met"] for row in rows],
+        }
+    )
+
+
+def show_parameters(parameters: Parameters, chapter: str) -> None:
+    """Show the shared parameters and those of one chapter."""
+    rows = [
+        (key, value)
+        for key, value in dotted(parameters.public())
+        if key.split(".")[0] == chapter or key.split(".")[0] not in CHAPTERS
+    ]
+    table = pd.DataFrame(rows, columns=["parameter", "value"], dtype=object)
+    show(table, digits=12, fold="The parameters of this run")

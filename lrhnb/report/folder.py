@@ -1,0 +1,113 @@
+"""A run's folder: whose results it holds, and how they are written and read back."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from filelock import FileLock
+
+from lrhnb.cache import cache_folder, fingerprint
+from lrhnb.errors import LrhnbError
+from lrhnb.files import atomic, write_text
+from lrhnb.report.parameters import CHAPTERS
+
+#: The version of record.json and of the files under results/.
+FORMAT = 1
+#: Everything that a run writes into its folder.
+CONTENTS = ("results", "tables", "notebooks", "site", "record.json")
+
+
+def strict(value: Any) -> Any:
+    """`value` in JSON's own types. A number that is not finite becomes None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): strict(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [strict(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(strict(value), indent=1, ensure_ascii=False, allow_nan=False)
+    write_text(path, text + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of a run's JSON files, if this version can read it."""
+    try:
+        value = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError) as error:
+        raise LrhnbError(f"'{path}' is missing or damaged. Run the book again.") from error
+    if value.get("format") != FORMAT:
+        raise LrhnbError(f"'{path}' has format {value.get('format')}. Upgrade lrhnb to read it.")
+    return value
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
+    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{cell}" if risky else cell
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Results of different parameters or inputs never mix in one folder."""
+
+    path: Path
+
+    def lock(self, purpose: str) -> FileLock:
+        """A lock on this folder. It lives in the cache, and ends with the process that holds it."""
+        name = fingerprint((purpose, str(self.path.resolve())))
+        return FileLock(cache_folder() / "locks" / name)
+
+    def check(self, identity: str, inputs: Mapping[str, Any]) -> None:
+        """Refuse a folder that holds anything but results of these parameters and inputs."""
+        claim, advice = self.path / "run.json", "Choose another `out`, or remove that folder."
+        if claim.exists():
+            if read_json(claim)["identity"] != identity:
+                raise LrhnbError(f"'{self.path}' holds a run of other parameters. {advice}")
+        elif self.path.is_file() or any((self.path / name).exists() for name in CONTENTS):
+            raise LrhnbError(
+                f"'{self.path}' holds files that are not a run's. Choose another `out`."
+            )
+        for result in self.results().values():
+            for key, earlier in result["inputs"].items():
+                if inputs.get(key, earlier) != earlier:
+                    raise LrhnbError(
+                        f"`{key}` has changed since the run in '{self.path}'. {advice}"
+                    )
+
+    def claim(self, identity: str, inputs: Mapping[str, Any]) -> None:
+        """Check the folder, and mark it as this run's."""
+        with self.lock("claim"):
+            self.check(identity, inputs)
+            write_json(self.path / "run.json", {"format": FORMAT, "identity": identity})
+
+    def results(self) -> dict[str, dict[str, Any]]:
+        """The result of each chapter that has begun here, in the order of the book."""
+        files = {name: self.path / "results" / f"{name}.json" for name in CHAPTERS}
+        return {name: read_json(file) for name, file in files.items() if file.exists()}
+
+    def completed(self, chapter: str) -> bool:
+        return self.results().get(chapter, {}).get("status") == "completed"
+
+    def write_result(self, chapter: str, result: Mapping[str, Any]) -> None:
+        write_json(self.path / "results" / f"{chapter}.json", {"format": FORMAT, **result})
+
+    def write_failure(self, chapter: str, error: str) -> None:
+        failure = {"status": "failed", "error": error, "statistics": {}, "inputs": {}}
+        self.write_result(chapter, failure)
+
+    def write_table(self, name: str, table: pd.DataFrame) -> None:
+        """A tidy CSV file at full precision."""
+        with atomic(self.path / "tables" / f"{name}.csv") as temporary:
+            table.map(_inert).to_csv(temporary, index=False, lineterminator="\n")
+
+    def record(self) -> dict[str, Any]:
+        return read_json(self.path / "record.json")

@@ -1,0 +1,136 @@
+"""The things that a run's parameters name, each opened once and noted for the record."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lrhnb.cache import cached, content_hash, fingerprint
+from lrhnb.errors import LrhnbError
+from lrhnb.inputs.concepts import Concepts, WordPairs, keep_pairs
+from lrhnb.inputs.contexts import ConceptContexts, choose_contexts, read_contexts
+from lrhnb.inputs.corpus import Corpus
+from lrhnb.inputs.paired_contexts import PairedContexts
+from lrhnb.inputs.token_stream import TokenStream, tokenize
+from lrhnb.models.anatomy import context_window
+from lrhnb.models.head import Head, read_head
+from lrhnb.models.language_model import LanguageModel
+from lrhnb.protocol.directions import FAMILIES, Separable, separable_pairs
+from lrhnb.report.parameters import Parameters, nearest
+
+
+class Inputs:
+    """Nothing is opened until it is used, so a chapter needs only what it reads."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        #: The commit or SHA-256 of each input that has been opened.
+        self.identities: dict[str, dict[str, Any]] = {}
+        #: The device type and precision of each model that has been opened.
+        self.placements: dict[str, dict[str, str]] = {}
+
+    def require(self, *names: str) -> None:
+        """Open these inputs now, so that a bad one is refused before any long work."""
+        for name in names:
+            getattr(self, name)
+
+    def note_file(self, key: str, source: str | Path) -> Path:
+        """Note a local file or folder as the input `key`, and return its path."""
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise LrhnbError(f"`{key}` names '{source}', which does not exist. Check the path.")
+        self.identities[key] = {"sha256": content_hash(path)}
+        return path
+
+    def _open_model(self, key: str) -> LanguageModel:
+        parameters = self.parameters
+        model = LanguageModel.open(getattr(parameters, key), parameters.device, parameters.dtype)
+        self.identities[key] = model.checkpoint.identity
+        dtype = str(model.dtype).removeprefix("torch.")
+        self.placements[key] = {"device": model.device.type, "dtype": dtype}
+        return model
+
+    @cached_property
+    def model(self) -> LanguageModel:
+        return self._open_model("model")
+
+    @cached_property
+    def partner(self) -> LanguageModel:
+        return self._open_model("partner")
+
+    @cached_property
+    def concepts(self) -> Concepts:
+        concepts = Concepts.read(self.parameters.concepts)
+        self.identities["concepts"] = {"sha256": concepts.sha256}
+        return concepts
+
+    @cached_property
+    def head(self) -> Head:
+        return read_head(self.model)
+
+    @cached_property
+    def word_pairs(self) -> WordPairs:
+        """The concepts' pairs that the model's tokenizer keeps."""
+        concepts, model = self.concepts, self.model
+        vocabulary = len(self.head.unembedding)
+        return keep_pairs(concepts, model.tokenizer, vocabulary, self.parameters.metric.min_pairs)
+
+    @cached_property
+    def separable(self) -> Separable:
+        """The causally separable pairs among the measurable concepts."""
+        section, names = self.parameters.metric, list(self.concepts.pairs)
+        bases = [name.split(" - ")[0] for name in names]
+        families = [] if section.families == FAMILIES else list(section.families.values())
+        for groups, valid in ((section.separable or [], names), (families, names + bases)):
+            for word in (word for group in groups for word in group if word not in valid):
+                raise LrhnbError(
+                    f"`metric` names '{word}', which is no concept. "
+                    f"Did you mean '{nearest(word, valid)}'?"
+                )
+        return separable_pairs(self.word_pairs.names, section.families, section.separable)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        corpus = Corpus.open(self.parameters.corpus)
+        self.identities["corpus"] = {"sha256": corpus.sha256}
+        return corpus
+
+    @cached_property
+    def token_stream(self) -> TokenStream:
+        """The corpus in the model's tokens."""
+        return tokenize(self.corpus, self.model)
+
+    @cached_property
+    def paired_contexts(self) -> PairedContexts | None:
+        source = self.parameters.e1.paired_contexts
+        if source == "auto":
+            source = "respondent" if self.parameters.concepts == "respondent" else None
+        if source is None:
+            return None
+        paired = PairedContexts.read(source)
+        self.identities["paired_contexts"] = {"sha256": fingerprint(paired)}
+        return paired
+
+    @cached_property
+    def contexts(self) -> list[ConceptContexts]:
+        """The contexts in which each measurable concept is steered."""
+        parameters, section = self.parameters, self.parameters.e1
+        if parameters.contexts is not None:
+            own = read_contexts(self.note_file("contexts", parameters.contexts), self.model)
+            chosen = [own] * len(self.word_pairs.names)
+        else:
+            chosen = cached(choose_contexts)(
+                self.model,
+                self.word_pairs,
+                self.token_stream,
+                self.paired_contexts,
+                section.context_count,
+                section.context_tokens,
+                parameters.rng("contexts"),
+            )
+        longest = max((ids for contexts in chosen for ids in contexts.tokens), key=len)
+        if (window := context_window(self.model.config)) and len(longest) > window:
+            raise LrhnbError(
+                f"The context that begins '{self.model.tokenizer.decode(longest[:8])}' has "
+                f"{len(longest)} tokens, but the model's window is {window}. Shorten it."
+            )
+        return chosen

@@ -1,0 +1,52 @@
+"""Values as Markdown and HTML, in which a user's text stays text."""
+
+import html
+import json
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+VERDICTS = {"lrh": "LRH", "fractures": "fractures", "neither": "neither"}
+
+
+def quoted(text: object) -> str:
+    """Any text, such as a concept's or a model's name, as a span of code within Markdown."""
+    line = " ".join(str(text).split()) or " "
+    fence = "`"
+    while fence in line:
+        fence += "`"
+    return f"{fence}{line}{fence}" if fence == "`" else f"{fence} {line} {fence}"
+
+
+def cell_text(value: Any, digits: int = 3) -> str:
+    """One value as a table shows it. A missing one is a dash."""
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, float | np.floating):
+        return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+
+
+def html_table(table: pd.DataFrame, digits: int = 3) -> str:
+    """A table that scrolls sideways on a narrow screen. A named index becomes its first columns."""
+    if any(table.index.names):
+        table = table.reset_index()
+
+    def row(tag: str, values: Any) -> str:
+        texts = (html.escape(cell_text(value, digits)) for value in values)
+        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+
+    body = "\n".join(row("td", values) for values in table.itertuples(index=False))
+    return (
+        '<div class="result-table tex2jax_ignore mathjax_ignore" style="overflow-x:auto"><table>\n'
+        f"<thead>{row('th', table.columns)}</thead>\n<tbody>\n{body}\n</tbody></table></div>"
+    )
+
+
+def folded(summary: str, content: str) -> str:
+    """HTML `content` that opens on a click."""
+    return f"<details><summary>{html.escape(summary)}</summary>{content}</details>"

@@ -1,0 +1,54 @@
+"""The execution record: every chapter's result, with what it was computed from."""
+
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import lrhnb
+from lrhnb.cache import implementation, library_versions
+from lrhnb.report.deviations import deviations
+from lrhnb.report.folder import FORMAT, RunFolder, write_json
+from lrhnb.report.outcomes import outcomes
+from lrhnb.report.parameters import CHAPTERS, Parameters
+from lrhnb.report.readings import READINGS
+
+FREEZE_DATE = "2026-08-31"
+
+KINDS = {
+    "execution": "a frozen run of the protocol's own model on the respondent's concepts",
+    "replication": "a frozen run that is not of the protocol's own model and concepts",
+    "exploratory": "a run whose parameters were not frozen beforehand, so it adjudicates nothing",
+}
+
+
+def assemble(parameters: Parameters, results: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The record of the chapters in `results`."""
+    inputs = {key: each for result in results.values() for key, each in result["inputs"].items()}
+    return {
+        "format": FORMAT,
+        "kind": "exploratory",
+        "protocol_freeze_date": FREEZE_DATE,
+        "parameters": parameters.public(),
+        "inputs": inputs,
+        "environment": {
+            "lrhnb": lrhnb.__version__,
+            "implementation": implementation(),
+            "python": platform.python_version(),
+            "system": f"{platform.system()} {platform.machine()}",
+            "libraries": library_versions(),
+        },
+        "readings": [{"point": point, "reading": text} for point, text in READINGS.items()],
+        "deviations": deviations(parameters, inputs),
+        "results": {
+            name: {key: value for key, value in result.items() if key != "format"}
+            for name, result in results.items()
+        },
+        "not_run": [name for name in CHAPTERS if name not in (*results, "record")],
+        "outcomes": outcomes(results),
+    }
+
+
+def write_record(parameters: Parameters, folder: RunFolder) -> dict[str, Any]:
+    """Assemble the record of whatever has run in `folder`, and save it there."""
+    write_json(folder.path / "record.json", assemble(parameters, folder.results()))
+    return folder.record()

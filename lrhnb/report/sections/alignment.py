@@ -1,0 +1,7 @@
+"""Parameters of the chapter `alignment`."""
+
+from lrhnb.report.sections.base import Section
+
+
+class Alignment(Section):
+    pass

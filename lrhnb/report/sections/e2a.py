@@ -1,0 +1,25 @@
+"""Parameters of the chapter `e2a`."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import Field
+
+from lrhnb.protocol.thresholds import E2aThresholds
+from lrhnb.report.sections.base import EXTENSION, Section
+
+if TYPE_CHECKING:
+    from lrhnb.report.inputs import Inputs
+
+
+class E2a(Section, E2aThresholds):
+    surrogates: int = Field(1000, ge=2, le=10_000, description="Gaussian vocabularies drawn.")
+    random_directions: int = Field(
+        64,
+        ge=2,
+        le=1000,
+        description="Directions whose pairs make the random-direction control.",
+        json_schema_extra=EXTENSION,
+    )
+
+    def check(self, inputs: "Inputs") -> None:
+        inputs.require("separable")

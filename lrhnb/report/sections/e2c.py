@@ -1,0 +1,29 @@
+"""Parameters of the chapter `e2c`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydantic import Field
+
+from lrhnb.protocol.e2 import corpus_too_small
+from lrhnb.protocol.thresholds import E2cThresholds
+from lrhnb.report.sections.base import EXTENSION, Section
+
+if TYPE_CHECKING:
+    from lrhnb.report.inputs import Inputs
+
+
+class E2c(Section, E2cThresholds):
+    corpus_sizes: int = Field(
+        6,
+        ge=1,
+        le=20,
+        description="Points on the curve against corpus size, each a quarter of the next.",
+        json_schema_extra=EXTENSION,
+    )
+
+    def check(self, inputs: "Inputs") -> None:
+        inputs.require("separable")
+        gamma, counts = inputs.head.unembedding, inputs.token_stream.counts()
+        if np.count_nonzero(counts) <= gamma.shape[1]:
+            raise corpus_too_small(counts, gamma.shape[1])

@@ -1,0 +1,7 @@
+"""Parameters of the chapter `sheaf`."""
+
+from lrhnb.report.sections.base import Section
+
+
+class Sheaf(Section):
+    pass

@@ -1,0 +1,203 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # E2a: is the metric a property of the sample?
+#
+# The causal metric is estimated from the vocabulary, as any covariance is estimated from a sample.
+# If the model has one geometry, any large part of the vocabulary should reveal the same one. So we
+# cut the vocabulary in two at random, build a metric from each half, and compare.
+#
+# > **The LRH predicts** that separable concepts are nearly orthogonal under both halves' metrics,
+# > and that the halves agree.
+# >
+# > **The fractures predict** that the answer depends on which half was looked at.
+
+# %% tags=["parameters"]
+format = 1
+model = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+partner = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
+concepts = "bundled"
+corpus = "sotu"
+contexts = None
+texts = "bundled"
+activations = None
+seed = 42
+device = "auto"
+dtype = "auto"
+out = None
+frozen = None
+# One section for each chapter. A key that is left out keeps its default.
+metric = {}
+e2a = {}
+e2b = {}
+e2c = {}
+e1 = {}
+e1_inside = {}
+measurement = {}
+power = {}
+alignment = {}
+ricci_flow = {}
+homology = {}
+sheaf = {}
+reflection = {}
+record = {}
+
+# %%
+from lrhnb.report.chapter import Chapter
+
+chapter = Chapter("e2a", globals())
+parameters, inputs = chapter.parameters, chapter.inputs
+
+# %%
+import numpy as np
+import pandas as pd
+
+from lrhnb.cache import cached
+from lrhnb.figures import e2a as figures
+from lrhnb.protocol.directions import all_pairs, concept_directions
+from lrhnb.protocol.e2 import surrogate_drifts
+from lrhnb.protocol.metric import cosines, decompose, whiten
+from lrhnb.protocol.rules import e2a_rule
+from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.report.display import draw, say, show, show_ruling
+
+# %% [markdown]
+# ## Two halves, two metrics
+#
+# The halves $V_1$ and $V_2$ give $M_i = \operatorname{Cov}(\gamma \mid V_i)^{-1}$. The concept
+# directions $\bar\gamma_W$ stay as they were, and only the metric changes. For each separable pair
+# the **drift** is
+#
+# $$|\Delta\cos| = \big|\cos_{M_1}(W, Z) - \cos_{M_2}(W, Z)\big|.$$
+
+# %%
+gamma, separable, limits = inputs.head.unembedding, inputs.separable, parameters.e2a
+directions = concept_directions(gamma, inputs.word_pairs.tokens)
+halves = cached(scatter_halves)(gamma, parameters.rng("halves"))
+
+# %%
+whitened = [whiten(directions, half) for half in halves]
+cos_1, cos_2 = (separable(cosines(half.gram)) for half in whitened)
+drift = np.abs(cos_1 - cos_2)
+
+# %% [markdown]
+# ## How much drift is no drift?
+#
+# Two finite samples never agree exactly, so the drift needs something to be compared with. The
+# protocol asks for two controls.
+#
+# **Random directions.** The same two metrics, applied to directions that mean nothing. If concepts
+# drift no more than these, their drift has nothing to do with being concepts.
+
+# %%
+count = limits.random_directions
+noise = parameters.rng("random directions").standard_normal((count, gamma.shape[1]))
+noise_1, noise_2 = (cosines(whiten(noise, half).gram) for half in halves)
+random_drift = np.abs(all_pairs([str(i) for i in range(count)])(noise_1 - noise_2))
+
+# %% [markdown]
+# **A Gaussian surrogate.** The real directions, in an artificial vocabulary of the same size, drawn
+# from one Gaussian with the real covariance $\Sigma$. There, a single metric holds by construction,
+# and all drift is sampling error.
+#
+# No such vocabulary has to be built. Stack the $k$ directions as the rows of $U$. The cosines
+# depend on a sample covariance $\hat\Sigma$ of $n$ rows in $d$ dimensions only through the small
+# matrix $U\hat\Sigma^{-1}U^\top$, whose law is known:
+#
+# $$n\,\big(U\hat\Sigma^{-1}U^\top\big)^{-1} \sim
+# \operatorname{Wishart}\Big(n - 1 - d + k,\ \big(U\Sigma^{-1}U^\top\big)^{-1}\Big).$$
+#
+# A surrogate therefore costs two $k \times k$ draws, and we can afford its whole distribution.
+
+# %%
+spectrum = cached(decompose)(halves[0] + halves[1])
+surrogates = surrogate_drifts(
+    spectrum.gram(directions),
+    separable,
+    len(gamma),
+    spectrum.rank,
+    limits.surrogates,
+    parameters.rng("surrogates"),
+)
+
+# %%
+draw(
+    figures.drift(cos_1, cos_2, random_drift, surrogates, limits),
+    alt="Left: each separable pair's cosine in one half of the vocabulary against the other, with "
+    "the region that passes the rule shaded. Right: the distribution of drift for concepts and for "
+    "random directions, with the surrogates' median and the thresholds.",
+    headline=True,
+)
+
+# %%
+medians = {
+    "concept pairs": np.median(drift),
+    "random directions": np.median(random_drift),
+    "Gaussian surrogates, mean": surrogates.mean(),
+    "Gaussian surrogates, standard deviation": surrogates.std(ddof=1),
+}
+show(pd.DataFrame({"": medians.keys(), "median |Δcos|": medians.values()}))
+
+# %% [markdown]
+# ## The rule
+#
+# The LRH needs most pairs to be both stable and nearly orthogonal. The fractures need a drift that
+# is large in itself and large against the surrogate's.
+
+# %%
+ruling = e2a_rule(cos_1, cos_2, surrogates.mean(), limits)
+show_ruling(ruling)
+
+# %% [markdown]
+# The LRH's clause asks two things at once, and a pair can fail on either. The protocol's wording
+# also allows a stricter reading, in which the share applies to the drift alone and *every* cosine
+# must be small.
+
+# %%
+stable = drift < limits.max_drift
+small = np.maximum(np.abs(cos_1), np.abs(cos_2)) < limits.max_cosine
+strict = bool(stable.mean() >= limits.min_share and small.all())
+say(
+    f"Of {len(separable)} pairs, {(~stable).sum()} drift too far and {(~small).sum()} have a "
+    f"cosine that is too large. On the stricter reading, the LRH's condition is "
+    f"{'met' if strict else 'not met'}."
+)
+
+# %%
+chapter.table("e2a", separable.table(cos_1=cos_1, cos_2=cos_2))
+chapter.finish(
+    f"Between halves of the vocabulary the median cosine drifts by {np.median(drift):.4f}, against "
+    f"{surrogates.mean():.4f} for a Gaussian surrogate. {(stable & small).mean():.1%} of the pairs "
+    f"are both stable and nearly orthogonal, where the LRH needs {limits.min_share:.0%}.",
+    statistics={
+        "separable_pairs": len(separable),
+        "median_drift": np.median(drift),
+        "share_passing": (stable & small).mean(),
+        "share_stable": stable.mean(),
+        "share_small": small.mean(),
+        "lrh_on_strict_reading": strict,
+        "random_direction_drift": np.median(random_drift),
+        "surrogate_drift": surrogates.mean(),
+        "surrogate_drift_sd": surrogates.std(ddof=1),
+        "ranks": [half.rank for half in whitened],
+    },
+    rulings=[ruling],
+)
+
+# %% [markdown]
+# ## What this does not show
+#
+# Two *random* halves of any cloud look alike, even if the cloud has different shapes in different
+# places, because each half samples all the places. Agreement here shows that the vocabulary is
+# large enough to pin down its covariance. It does not show that one covariance describes every
+# region.
+#
+# **Try this.** Split by token id, which in most tokenizers sorts frequent from rare. With
+# `early = np.arange(len(gamma)) < len(gamma) // 2` and `scatter` from `lrhnb.protocol.scatter`, the
+# halves are `scatter(gamma, early)` and `scatter(gamma, ~early)`.

@@ -1,0 +1,161 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # The execution record
+#
+# The protocol binds whoever runs it to publish everything: each threshold, each pass or failure
+# and each departure from the plan, whichever side that favours. This page is that record. It
+# computes nothing new. It gathers what the other chapters saved in the run's folder, and writes the
+# same content to `record.json`.
+
+# %% tags=["parameters"]
+format = 1
+model = "openai-community/gpt2@607a30d783dfa663caf39e06633721c8d4cfcd7e"
+partner = "HuggingFaceTB/SmolLM2-135M-Instruct@12fd25f77366fa6b3b4b768ec3050bf629380bac"
+concepts = "bundled"
+corpus = "sotu"
+contexts = None
+texts = "bundled"
+activations = None
+seed = 42
+device = "auto"
+dtype = "auto"
+out = None
+frozen = None
+# One section for each chapter. A key that is left out keeps its default.
+metric = {}
+e2a = {}
+e2b = {}
+e2c = {}
+e1 = {}
+e1_inside = {}
+measurement = {}
+power = {}
+alignment = {}
+ricci_flow = {}
+homology = {}
+sheaf = {}
+reflection = {}
+record = {}
+
+# %%
+from lrhnb.report.chapter import Chapter
+
+chapter = Chapter("record", globals())
+parameters, inputs = chapter.parameters, chapter.inputs
+
+# %%
+import pandas as pd
+
+from lrhnb.report.display import say, show, thresholds_table
+from lrhnb.report.markup import VERDICTS, quoted
+from lrhnb.report.record import KINDS, write_record
+
+# %%
+written = write_record(parameters, chapter.folder)
+results = written["results"]
+say(f"This record's kind is **{written['kind']}**: {KINDS[written['kind']]}.")
+
+# %% [markdown]
+# The protocol allows no adjudication before the design is frozen, and names one model and one set
+# of concepts. Only a run that meets all three conditions is an *execution* of it.
+#
+# ## What ran
+#
+# A chapter that failed stays on this list. Chapters without a verdict either prepare the
+# experiments or extend them, and no extension can change a verdict of the protocol.
+
+# %%
+status = [
+    (name, result["status"], VERDICTS.get(result.get("verdict")), result.get("error"))
+    for name, result in results.items()
+]
+status += [(name, "not run", None, None) for name in written["not_run"]]
+table = pd.DataFrame(status, columns=["chapter", "status", "verdict", "error"])
+show(table.dropna(axis="columns", how="all"))
+
+# %% [markdown]
+# ## Every threshold
+#
+# A side wins a rule when all of its clauses are met, or one of them where it says *either*. If
+# no side does, the verdict is *neither*. E1 has two rules, and goes to a side only if both do.
+
+# %%
+show(
+    thresholds_table([row for result in results.values() for row in result.get("thresholds", ())]),
+    digits=4,
+)
+
+# %%
+lines = [
+    f"- **{', '.join(f'{rule}: {VERDICTS[v]}' for rule, v in result['verdicts'].items())}.** "
+    f"{result['summary']}"
+    for result in results.values()
+    if "verdicts" in result
+]
+say("\n".join(lines) or "No chapter with a rule has completed.")
+
+# %% [markdown]
+# ## The protocol's outcome table
+#
+# The protocol says beforehand which results would count against its own prediction. A dash means
+# that a chapter which could decide the row has not completed.
+
+# %%
+show(pd.DataFrame(written["outcomes"]))
+
+# %% [markdown]
+# ## The cross-model paper's claims
+#
+# Part II runs each step three times: by the paper's recipe, by the same recipe on data with nothing
+# in it, and with controls. A figure that noise also produces is no evidence of shared structure. We
+# have neither the paper's code nor its texts, so this shows how such a figure *can* arise, and not
+# how the paper's did.
+
+# %%
+claims = [claim for result in results.values() for claim in result.get("claims", ())]
+if claims:
+    headings = ["claim", "the paper", "ours, by its recipe", "the same on noise", "with controls"]
+    show(pd.DataFrame(claims).set_axis(headings, axis="columns"))
+else:
+    say("No chapter of Part II has completed.")
+
+# %% [markdown]
+# ## Deviations
+#
+# These are found by comparing this run's parameters with the protocol's, so none can be forgotten.
+# The original stands beside each.
+
+# %%
+if written["deviations"]:
+    show(pd.DataFrame(written["deviations"], dtype=object), digits=12)
+else:
+    say("There are none.")
+
+# %% [markdown]
+# ## Readings
+#
+# Where the protocol's text leaves a choice, this is the one that was made. They describe the
+# default parameters, and a deviation above overrides them.
+
+# %%
+show(pd.DataFrame(written["readings"]))
+
+# %% [markdown]
+# ## Inputs
+#
+# Each input is identified by its commit or by a SHA-256 of its content. The versions of Python and
+# of the libraries are in `record.json`.
+
+# %%
+identities = [
+    f"- **{key}**: " + ", ".join(f"{field} {quoted(value)}" for field, value in identity.items())
+    for key, identity in written["inputs"].items()
+]
+say("\n".join(identities) or "No input has been read.")
