@@ -6,8 +6,7 @@ import numpy as np
 
 from benchmarks.alignment import planted_pair
 from benchmarks.harness import in_new_process, report
-from lrhnb.geometry.fibre import fibre_product
-from lrhnb.geometry.similarity import cka_debiased
+from lrhnb.geometry.fibre import fibre_product, printed_recipe
 
 
 def align(rows, width):
@@ -15,13 +14,13 @@ def align(rows, width):
     host, guest = planted_pair(rng, rows, (width, width), 300)
     start = perf_counter()
     fibre = fibre_product(host, guest, rng)
-    cka_debiased(host, guest)
+    printed_recipe(host, guest)
     return len(fibre.kept), perf_counter() - start
 
 
 def main():
     (kept, duration), peak = in_new_process(align, 10_800, 5120)
-    detail = f"five folds, the refit and CKA in {duration:.0f} s; {kept} pairs kept"
+    detail = f"five folds, the refit and the paper's recipe in {duration:.0f} s; {kept} kept"
     report("Alignment of 10,800 × 5120, peak memory", peak, " GB", at_most=8, detail=detail)
 
 

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lrhnb.cache import cached, content_hash, fingerprint
 from lrhnb.errors import LrhnbError
@@ -16,6 +16,9 @@ from lrhnb.models.head import Head, read_head
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.protocol.directions import FAMILIES, Separable, separable_pairs
 from lrhnb.report.parameters import Parameters, nearest
+
+if TYPE_CHECKING:
+    from lrhnb.report.pair import Pair
 
 
 class Inputs:
@@ -56,6 +59,14 @@ class Inputs:
     @cached_property
     def partner(self) -> LanguageModel:
         return self._open_model("partner")
+
+    @cached_property
+    def pair(self) -> "Pair":
+        """Part II's two sets of activations."""
+        # Imported here, so that Part I does not wait for the geometry's libraries.
+        from lrhnb.report.pair import Pair
+
+        return Pair(self)
 
     @cached_property
     def concepts(self) -> Concepts:
