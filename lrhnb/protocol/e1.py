@@ -32,7 +32,9 @@ def contrasts(tokens: Sequence[Ints]) -> tuple[Ints, Floats]:
     ids = np.unique(np.concatenate(tokens))
     matrix = np.zeros((len(ids), len(tokens)))
     for concept, pairs in enumerate(tokens):
-        np.add.at(matrix[:, concept], np.searchsorted(ids, pairs), np.array([-1, 1]) / len(pairs))
+        sides = np.searchsorted(ids, pairs).T
+        base, target = (np.bincount(side, minlength=len(ids)) for side in sides)
+        matrix[:, concept] = (target - base) / len(pairs)
     return ids, matrix
 
 
