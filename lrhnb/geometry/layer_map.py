@@ -124,7 +124,7 @@ def _maps(
     host: Layers,
     guest: Layers,
     rows: Ints,
-    orders: list[Ints],
+    orders: Sequence[Ints],
     measure: str,
     neighbours: int,
     standardise: bool,

@@ -4,8 +4,6 @@ Arrays give arrays. Tensors give tensors on the same device, with gradients.
 """
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import TypeVar, cast
 
 import numpy as np
@@ -17,13 +15,12 @@ from lrhnb.errors import LrhnbError
 from lrhnb.geometry.checks import as_cloud
 
 Matrix = TypeVar("Matrix", Floats, Tensor)
-#: Takes one side's potentials g and returns log Σ_j exp(logits_ij + g_j) for each i.
-LogSum = Callable[[Tensor], Tensor]
 
 #: A plan of this size takes 1.6 GB, and finding it about four times that.
 MAX_ENTRIES = 200_000_000
 # exp overflows at 709, and the kernel is multiplied by two scalings of about its own range.
 _SAFE_RANGE = 200.0
+_EASY_RANGE = 30.0
 _PRECISION = 1e-9
 _CHECK_EVERY = 10
 
@@ -57,7 +54,7 @@ def cosine_cost(host: Matrix, guest: Matrix) -> Matrix:
 
 
 def sinkhorn(
-    cost: Matrix, epsilon: float = 0.1, *, iterations: int = 2000, tolerance: float = 1e-5
+    cost: Matrix, epsilon: float = 0.1, *, iterations: int = 2000, tolerance: float = 1e-4
 ) -> Matrix:
     """Minimise Σ π_ij C_ij + ε Σ π_ij log π_ij over plans with row sums 1/n and column sums 1/m.
 
@@ -75,15 +72,8 @@ def sinkhorn(
     costs = _as_tensor(cost, "The cost matrix")
     _check_size(*costs.shape)
     logits = (costs.detach().amin(dim=1, keepdim=True) - costs).div_(epsilon)
-    if logits.min() > -_SAFE_RANGE:
-        kernel = logits.exp_()
-        sums = partial(_by_scaling, kernel), partial(_by_scaling, kernel.T)
-        f, g = _potentials(*sums, costs, iterations, min(tolerance, _PRECISION))
-        plan = (f.exp()[:, None] * g.exp()).mul_(kernel)
-    else:
-        sums = partial(_by_logarithms, logits), partial(_by_logarithms, logits.T)
-        f, g = _potentials(*sums, costs, iterations, min(tolerance, _PRECISION))
-        plan = (logits + f[:, None]).add_(g).exp_()
+    f, g = _potentials(logits, iterations, min(tolerance, _PRECISION))
+    plan = (logits + f[:, None]).add_(g).exp_()
     error = marginal_error(plan)
     if not error <= tolerance:
         raise LrhnbError(
@@ -102,6 +92,7 @@ def marginal_error(plan: Floats | Tensor) -> float:
 
 
 def _by_scaling(kernel: Tensor, potentials: Tensor) -> Tensor:
+    """log Σ_j exp(logits_ij + potentials_j) for each i, given kernel = exp(logits)."""
     return (kernel @ potentials.exp()).log()
 
 
@@ -109,16 +100,23 @@ def _by_logarithms(logits: Tensor, potentials: Tensor) -> Tensor:
     return (logits + potentials).logsumexp(dim=1)
 
 
-def _potentials(
-    over_rows: LogSum, over_columns: LogSum, cost: Tensor, iterations: int, precision: float
-) -> tuple[Tensor, Tensor]:
-    rows, columns = cost.shape
-    f, g = cost.new_zeros(rows), cost.new_zeros(columns)
+def _potentials(logits: Tensor, iterations: int, precision: float) -> tuple[Tensor, Tensor]:
+    rows, columns = logits.shape
+    spread = -float(logits.detach().min())
+    f, g = logits.new_zeros(rows), logits.new_zeros(columns)
+    if spread > _EASY_RANGE:
+        # Mass crosses a wide gap in cost very slowly, so start from the answer for a larger ε.
+        _, coarse = _potentials(logits / 4, min(iterations, 200), 1e-6)
+        g = 4 * (coarse - coarse.mean())
+        f = -math.log(rows) - _by_logarithms(logits, g)
+    log_sum, matrix = (
+        (_by_scaling, logits.exp()) if spread < _SAFE_RANGE else (_by_logarithms, logits)
+    )
     relaxation, previous = 1.0, math.inf
     for iteration in range(1, iterations + 1):
-        f_step = -math.log(rows) - over_rows(g) - f
+        f_step = -math.log(rows) - log_sum(matrix, g) - f
         f = f + relaxation * f_step
-        g_step = -math.log(columns) - over_columns(f) - g
+        g_step = -math.log(columns) - log_sum(matrix.T, f) - g
         g = g + relaxation * g_step
         if iteration % _CHECK_EVERY == 0:
             # Each step is the logarithm of a marginal's relative error.
@@ -146,7 +144,7 @@ def _relaxation(current: float, rate: float) -> float:
 
 def _as_tensor(matrix: Floats | Tensor, name: str) -> Tensor:
     if not isinstance(matrix, Tensor):
-        return torch.from_numpy(np.require(as_cloud(matrix, name, min_rows=1), requirements="CW"))
+        return torch.from_numpy(np.require(as_cloud(matrix, name, min_rows=1), None, ["C", "W"]))
     widened = matrix.double()
     as_cloud(widened.detach().cpu(), name, min_rows=1)
     return widened

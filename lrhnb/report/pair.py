@@ -192,7 +192,8 @@ class Pair:
 
     @cached_property
     def _readings(self) -> list[_Reading]:
-        readings, tokens = [], self._section.fisher_tokens
+        readings: list[_Reading] = []
+        tokens = self._section.fisher_tokens
         for model, site in zip(self.models, self.sites, strict=True):
             rng = self._parameters.rng(f"Fisher labels {len(readings)}")
             pooled = cached(pool)(model, self.texts)

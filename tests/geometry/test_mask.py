@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from sklearn.metrics.pairwise import cosine_similarity
 
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.alignment import Recipe, fit_alignment
 from lrhnb.geometry.fibre import fibre_product, printed_recipe, shuffled
-from lrhnb.geometry.mask import cross_fit, diagonal_rank
+from lrhnb.geometry.mask import cross_fit, diagonal_rank, pair_p_values
+from lrhnb.geometry.transport import transport_plan
 
 
 def rng(seed=0):
@@ -57,6 +59,15 @@ def test_false_discoveries_stay_within_the_rate(corrupted):
         found.append(kept[corrupted:].mean())
     assert np.mean(false) <= 0.05
     assert np.mean(found) > 0.7
+
+
+def test_mass_alone_would_pass_false_pairs_among_true_ones():
+    host = rng().normal(size=(200, 16))
+    guest = np.vstack([rng(1).normal(size=(40, 16)), host[40:]])
+    plan, cosines = transport_plan(host, guest), cosine_similarity(host, guest)
+    mismatched = ~np.eye(200, dtype=bool)
+    assert (diagonal_rank(plan, mismatched)[:40] <= 0.05).mean() > 0.15
+    assert (pair_p_values(plan, cosines, mismatched)[:40] <= 0.05).mean() <= 0.1
 
 
 def test_a_fold_is_scored_by_maps_fitted_on_the_other_rows_and_their_gradients():

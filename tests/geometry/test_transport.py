@@ -41,6 +41,14 @@ def test_nearly_diagonal_plans_converge(rows):
     assert plan.trace() > 0.99
 
 
+def test_mass_crosses_between_tight_clusters_of_unequal_size():
+    def clusters(first, seed):
+        return np.where(np.arange(200) < first, 1, -1)[:, None] + 0.05 * points(200, seed=seed)
+
+    plan = transport_plan(clusters(140, 0), clusters(141, 1))
+    assert plan[140:, :141].sum() == pytest.approx(1 / 200, rel=1e-3)
+
+
 @pytest.mark.parametrize("offset", [0.0, 1000.0])
 def test_gradients_match_finite_differences(offset):
     host, guest = (torch.tensor(points(5, 3, seed), requires_grad=True) for seed in (0, 1))
