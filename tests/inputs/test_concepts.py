@@ -1,0 +1,89 @@
+import csv
+import io
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lrhnb.errors import LrhnbError
+from lrhnb.inputs.concepts import Concepts, keep_pairs, read_pairs
+from lrhnb.inputs.respondent import TABLE_2
+from lrhnb.models.language_model import LanguageModel
+from lrhnb.report.parameters import GPT2
+from tests.tiny import tiny_tokenizer
+
+WORDS = st.sampled_from(["null", "NA", "no", "true", "été", "Été", "male", "l'eau", "007", "a b"])
+
+
+@given(
+    pairs=st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=6),
+    delimiter=st.sampled_from("\t,;"),
+    top=st.sampled_from([[], [["Base", "Target"]], [["My pairs"], [], ["singular", "plural"]]]),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    padding=st.sampled_from(["", " ", "\u00a0"]),
+    spare_columns=st.integers(0, 2),
+    form=st.sampled_from(["NFC", "NFD"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+)
+def test_any_way_of_saving_gives_the_same_pairs(
+    tmp_path_factory, pairs, delimiter, top, ending, quoting, padding, spare_columns, form, encoding
+):
+    text = io.StringIO()
+    rows = [[f"{padding}{w}{padding}" for w in row] + [""] * spare_columns for row in top + pairs]
+    csv.writer(text, delimiter=delimiter, lineterminator=ending, quoting=quoting).writerows(rows)
+    path = tmp_path_factory.getbasetemp() / "pairs.csv"
+    path.write_bytes(unicodedata.normalize(form, text.getvalue()).encode(encoding))
+    assert read_pairs(path) == pairs
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a\tb\n\nc\n", "line 3"),
+        (b"a\tb\nc\td\te\n", "line 2"),
+        (b"a\tb\n\td\n", "line 2"),
+        (b"a b\nc d\n", "line 1"),
+        (b'a,b\n"c,d\ne,f\n', "line 2"),
+        (b"target,base\na,b\n", "Swap"),
+        ("été\tétés".encode("latin-1"), "UTF-8"),
+        ("a\tb".encode("utf-16"), "UTF-8"),
+        ("a\tb".encode("utf-16-le"), "UTF-8"),
+    ],
+)
+def test_a_malformed_file_is_named(tmp_path, content, message):
+    (tmp_path / "x - y.txt").write_bytes(content)
+    with pytest.raises(LrhnbError, match=f"x - y.txt.*{message}"):
+        read_pairs(tmp_path / "x - y.txt")
+
+
+def test_a_folder_with_stray_files(tmp_path):
+    (tmp_path / "[small - big].txt").write_text("small\tbig\n")
+    (tmp_path / "a.b - c.CSV").write_text("x,y\n")
+    for stray in (".DS_Store", "._a.txt", "Thumbs.db", "README.txt", "~$a.xlsx"):
+        (tmp_path / stray).write_bytes(b"\xff\0")
+    expected = {"small - big": [("small", "big")], "a.b - c": [("x", "y")]}
+    assert Concepts.read(str(tmp_path)).pairs == expected
+    (tmp_path / "small - big.tsv").write_text("a\tb\n")
+    with pytest.raises(LrhnbError, match="one concept"):
+        Concepts.read(str(tmp_path))
+
+
+def test_which_pairs_are_kept():
+    tokenizer = tiny_tokenizer()
+    good = [("king", "queen")] * 3
+    pairs = {"a": [*good, ("king", "king"), ("king", "Queen")], "b": good[:2], "c": good}
+    kept = keep_pairs(Concepts(pairs), tokenizer, len(tokenizer))
+    assert kept.counts == {"a": (5, 3), "b": (2, 2), "c": (3, 3)}
+    assert (kept.names, kept.unmeasurable) == (["a", "c"], ["b"])
+    assert tokenizer.decode(kept.tokens[0][0]) == " king queen"
+    with pytest.raises(LrhnbError, match="Only 1 of the 2 concepts"):
+        keep_pairs(Concepts({"b": good[:2], "c": good}), tokenizer, len(tokenizer))
+
+
+def test_gpt2_measures_all_27_bundled_concepts():
+    concepts = Concepts.read()
+    assert keep_pairs(concepts, LanguageModel.open(GPT2).tokenizer, 50257).names == list(TABLE_2)
+    assert [n for n, pairs in concepts.pairs.items() if len(pairs) < 30] == ["pronoun - possessive"]
+    assert not concepts.are_the_respondents

@@ -1,0 +1,51 @@
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import unquote
+
+import pytest
+
+from lrhnb.cache import fingerprint
+from lrhnb.inputs import downloads, respondent
+from lrhnb.inputs.concepts import Concepts
+from lrhnb.inputs.paired_contexts import PairedContexts
+
+
+@pytest.fixture
+def served(monkeypatch, tmp_path):
+    """The files, by URL path, of a server on this machine that stands in for GitHub."""
+    files = {}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            content = files.get(unquote(self.path))
+            self.send_response(404 if content is None else 200)
+            self.end_headers()
+            self.wfile.write(content or b"")
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        monkeypatch.setattr(downloads, "GITHUB", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("LRHNB_CACHE", str(tmp_path))
+        yield files
+        server.shutdown()
+
+
+def test_the_respondents_data_downloads_once(served, public_data):
+    root = public_data / "respondent"
+    for file in root.glob("*/*"):
+        path = f"/{respondent.REPOSITORY}/{respondent.COMMIT}/{file.relative_to(root)}"
+        served[path] = file.read_bytes()
+    for _ in range(2):
+        assert Concepts.read("respondent").are_the_respondents
+        paired = PairedContexts.read("respondent")
+        served.clear()
+    assert fingerprint(paired) == respondent.PAIRED_CONTEXTS_SHA256
+    assert all(paired.of(name) for name in list(respondent.TABLE_2)[-4:])
+
+
+@pytest.mark.parametrize(("content", "message"), [(None, "HTTPError"), (b"other", "SHA-256")])
+def test_a_failed_download_says_why_and_leaves_no_file(served, tmp_path, content, message):
+    served["/a/b/c/d.txt"] = content
+    with pytest.raises(downloads.DownloadError, match=message):
+        downloads.github_file("a/b", "c", "d.txt", "0" * 64)
+    assert not list(tmp_path.rglob("d.txt"))

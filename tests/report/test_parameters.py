@@ -1,0 +1,84 @@
+import json
+import shutil
+
+import pytest
+
+from lrhnb.errors import LrhnbError
+from lrhnb.report.inputs import Inputs
+from lrhnb.report.parameter_files import read_parameters
+from lrhnb.report.parameters import Parameters
+from lrhnb.report.shipped import shipped
+
+
+def overridden(*overrides):
+    return Parameters.of(read_parameters("small", overrides))
+
+
+def test_the_bundled_files_are_valid_and_small_is_the_default():
+    files = {
+        f.stem: Parameters.of(read_parameters(f.stem)) for f in shipped("parameters").iterdir()
+    }
+    assert files["small"] == Parameters()
+    assert files["protocol"].e1 == Parameters().e1
+
+
+def test_a_partial_section_keeps_its_other_defaults():
+    parameters = overridden("e2a.max_drift=1e-2", "e2a.surrogates=9", "e2b=", "concepts=no")
+    assert (parameters.e2a.max_drift, parameters.e2a.surrogates) == (0.01, 9)
+    assert (parameters.e2a.min_share, parameters.concepts) == (0.9, "no")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("modle=x", "`modle`.*`model`"),
+        ("e2b.min_rsie=1", "`e2b.min_rsie`.*`e2b.min_rise`"),
+        ("kappa_max=4", "`e1.kappa_max`"),
+        ("e2a.min_share=90", "`e2a.min_share` cannot be 90"),
+        ("e2a.max_drift=.nan", "`e2a.max_drift`"),
+        ("seed=true", "`seed`"),
+        ("seed=-1", "`seed`"),
+        ("e2b.p_step=0.25", "must contain p = 0.8"),
+        ("e1.kappa_step=0.3", "whole number"),
+        ("e1.kappa_step=1e-9", "500"),
+        ("format=2", "`format`"),
+        ("seed", "key=value"),
+        ("seed=[", "not valid YAML"),
+    ],
+)
+def test_a_bad_key_or_value_is_named(override, message):
+    with pytest.raises(LrhnbError, match=message):
+        overridden(override)
+
+
+def test_a_file_as_windows_saves_it(tmp_path):
+    (tmp_path / "p.yaml").write_bytes("\ufeffseed: 7 \r\n\r\ne1:\r\n  kappa_max: 4\r\n".encode())
+    assert read_parameters(str(tmp_path / "p.yaml")) == {"seed": 7, "e1": {"kappa_max": 4}}
+    (tmp_path / "p.yaml").write_text("seed: 1\nseed: 2\n")
+    with pytest.raises(LrhnbError, match=r"line 2.*duplicate"):
+        read_parameters(str(tmp_path / "p.yaml"))
+
+
+def test_published_parameters_hold_no_folder(small_run, tmp_path):
+    values = small_run | {"corpus": [small_run["corpus"]], "contexts": "~/c.txt", "out": "/o"}
+    public = Parameters.of(values | {"e1": {"paired_contexts": str(tmp_path / "p")}}).public()
+    assert (public["model"], public["corpus"], public["contexts"]) == ("model", ["corpus"], "c.txt")
+    assert '"/' not in json.dumps(public)
+
+
+def test_the_default_folder_follows_values_and_file_contents(small_run, tmp_path):
+    copy = shutil.copytree(small_run["concepts"], tmp_path / "copy")
+    moved = Parameters.of(small_run | {"concepts": str(copy)})
+    original = Parameters.of(small_run).folder()
+    assert moved.folder() == original != Parameters.of(small_run | {"seed": 1}).folder()
+    (copy / "male - female.txt").write_text("he\tshe\n")
+    assert moved.folder() != original
+
+
+@pytest.mark.parametrize(
+    "section",
+    [{"separable": [["male - femal", "verb - Ved"]]}, {"families": {"f": ["male - femal"]}}],
+)
+def test_a_misspelt_concept_is_refused(small_run, section):
+    with pytest.raises(LrhnbError, match="Did you mean 'male - female'"):
+        Inputs(Parameters.of(small_run | {"metric": section})).require("separable")
