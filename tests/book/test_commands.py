@@ -1,0 +1,119 @@
+"""The command line, as a user meets it."""
+
+import csv
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from safetensors.numpy import load_file, save_file
+
+from lrhnb.cli import main
+
+HOSTILE = "=$x_1$ <b>&`a` | *b*"
+
+
+@pytest.fixture
+def refusal(tmp_path, small_run, monkeypatch):
+    """The message with which `lrhnb run` refuses some arguments, having written nothing."""
+    monkeypatch.chdir(tmp_path)
+    Path("tiny.yaml").write_text(yaml.safe_dump(small_run))
+
+    def run(*arguments):
+        start = ["lrhnb", "run", "tiny.yaml", "--only", "e2c,e1", "--out", "out"]
+        monkeypatch.setattr(sys, "argv", [*start, *arguments])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        assert not Path("out").exists()
+        assert stop.value.code.startswith("Error: ")
+        return stop.value.code
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--set e2b.min_rse=1", "`e2b.min_rise`"),
+        ("--set e2c.min_share=2", "`e2c.min_share` cannot be 2"),
+        ("--only e2d", "no chapter `e2d`"),
+        ("--set model=./nowhere", "neither a folder nor a Hub name"),
+        ("--set concepts=nowhere", "no folder of concepts"),
+        ("--set metric.min_pairs=7", "two are needed"),
+        ("--set corpus=tiny.yaml", "no .txt"),
+        ("--set contexts=nowhere", "does not exist"),
+        ("--set device=abacus", "no device"),
+    ],
+)
+def test_bad_parameters_are_refused(refusal, arguments, message):
+    assert message in refusal(*arguments.split())
+
+
+def test_a_model_that_the_hub_withholds_says_how_to_get_access(refusal, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert "hf auth login" in refusal("--set", "model=someone/gated")
+
+
+def test_bad_files_are_refused(refusal, small_run):
+    Path("few.txt").write_text("the king " * 500)
+    assert "corpus is too small" in refusal("--set", "corpus=few.txt")
+
+    shutil.copytree(small_run["concepts"], "pairs")
+    Path("pairs/x - y.txt").write_text("a\tb\nc\n")
+    assert "'x - y.txt', line 2" in refusal("--set", "concepts=pairs")
+
+    shutil.copytree(small_run["model"], "damaged")
+    tensors = load_file("damaged/model.safetensors")
+    tensors["transformer.h.1.mlp.c_fc.weight"][0, 0] = float("nan")
+    save_file(tensors, "damaged/model.safetensors")
+    assert "NaN" in refusal("--set", "model=damaged")
+
+
+def test_help_imports_nothing_heavy():
+    probe = "import sys, lrhnb.cli; print({'numpy', 'torch', 'pydantic'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"
+
+
+@pytest.mark.book
+def test_a_users_own_run(command, small_run, tmp_path):
+    pairs = shutil.copytree(small_run["concepts"], tmp_path / "my pairs")
+    (pairs / "noun - plural.txt").rename(pairs / f"{HOSTILE}.txt")
+    arguments = ["run", "tiny.yaml", "--only", "metric,e1", "--out", "out"]
+    arguments += ["--set", f"concepts={pairs}", "--set", "e1.max_leakage=1e3"]
+    done = command(*arguments)
+    assert done.returncode == 0, done.stderr
+    assert "E1 leakage       lrh" in done.stdout
+
+    out = tmp_path / "out"
+    before = (out / "record.json").read_bytes()
+    assert "e1.max_leakage" in [deviation["key"] for deviation in json.loads(before)["deviations"]]
+    with (out / "tables" / "e1.csv").open(encoding="utf-8") as file:
+        concepts = [row["concept"] for row in csv.DictReader(file)]
+    assert (len(concepts), concepts[-1]) == (5 * 65, f"'{HOSTILE}")
+    page = (out / "site" / "05_e1.html").read_text(encoding="utf-8")
+    assert "=$x_1$ &lt;b&gt;&amp;`a` | *b*" in page
+    for file in (file for file in out.rglob("*") if file.is_file()):
+        assert str(tmp_path.parent).encode() not in file.read_bytes(), file
+
+    other = command(*arguments, "--set", "seed=1")
+    assert (other.returncode, "Traceback" in other.stderr) == (1, False)
+    assert (out / "record.json").read_bytes() == before
+
+
+@pytest.mark.book
+def test_plain_papermill_refuses_a_misspelt_key(root, tmp_path):
+    line = [sys.executable, "-m", "papermill", root / "notebooks/03_e2b.ipynb", "copy.ipynb"]
+    done = subprocess.run([*line, "-p", "modle", "x"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0
+    assert "Did you mean `model`?" in done.stderr
+
+
+def test_init_never_overwrites(command, tmp_path):
+    assert command("init", "book").returncode == 0
+    edited = tmp_path / "book" / "parameters" / "small.yaml"
+    edited.write_text("seed: 1")
+    assert "small.yaml" in command("init", "book").stderr
+    assert edited.read_text() == "seed: 1"
