@@ -52,6 +52,21 @@ def auroc(positive: Floats, negative: Floats) -> Floats:
     return (ranks.mean(axis=0) - (len(positive) + 1) / 2) / len(negative)
 
 
+def probe_auroc(embeddings: Floats, directions: Floats) -> Floats:
+    """Each direction's AUROC for `embeddings` whose first half is base and second half target."""
+    base, target = np.split(embeddings @ directions.T, 2)
+    return auroc(target, base)
+
+
+def held_out_auroc(embeddings: Floats, differences: Floats, fitted_on: Bools) -> float:
+    """As `probe_auroc`, with each context scored by the pairs in its own row of `fitted_on`."""
+    # The contexts' common mean would give each held-out direction an offset of its own.
+    centred = embeddings - embeddings.mean(axis=0)
+    scores = np.vecdot(centred, held_out_directions(differences, fitted_on))
+    base, target = (side[np.isfinite(side)] for side in np.split(scores, 2))
+    return float(auroc(target, base)) if len(base) and len(target) else np.nan
+
+
 def column_correlations(first: Floats, second: Floats) -> Floats:
     """Pearson's correlation down each column of two arrays that broadcast. NaN if one is flat."""
     first, second = first - first.mean(axis=0), second - second.mean(axis=0)
@@ -68,6 +83,12 @@ def transport(embeddings: Floats, differences: Floats, fitted_on: Bools) -> Floa
     """
     directions = held_out_directions(differences, fitted_on)
     return column_correlations(embeddings @ differences.T, embeddings @ directions.T)
+
+
+def word_scores(gamma: Floats, vectors: Floats) -> Floats:
+    """vᵀγ(y) for every word y and each row v of `vectors`: (words, vectors), in float64."""
+    blocks = np.array_split(gamma, len(gamma) // 2048 + 1)
+    return np.concatenate([block.astype(np.float64) @ vectors.T for block in blocks])
 
 
 def spread_dependence(scores: Floats) -> Floats:

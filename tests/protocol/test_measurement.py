@@ -5,12 +5,15 @@ from sklearn.metrics import roc_auc_score
 
 from lrhnb.protocol.measurement import (
     auroc,
+    held_out_auroc,
     held_out_projections,
     other_pairs,
+    probe_auroc,
     random_pairs,
     spread_dependence,
     transport,
     unrelated_pairs,
+    word_scores,
 )
 
 PAIRS = np.arange(80).reshape(40, 2)
@@ -86,3 +89,24 @@ def test_spread_dependence_sees_what_correlation_misses(rng):
     assert abs(np.corrcoef(shared_scale.T)[0, 1]) < 0.03
     assert abs(spread_dependence(independent)[0, 1]) < 0.03
     assert spread_dependence(shared_scale)[0, 1] > 0.15
+
+
+def test_a_probe_that_only_knows_the_next_word_fails_when_that_word_is_held_out(rng):
+    gamma, words = rng.normal(size=(80, 2000)), PAIRS.T.ravel()
+    for concept, held_out in [(0, 0.5), (rng.normal(size=2000), 1)]:
+        gamma[PAIRS[:, 1]] += concept
+        differences, embeddings = gamma[PAIRS[:, 1]] - gamma[PAIRS[:, 0]], gamma[words] + 50
+        assert probe_auroc(embeddings, differences.mean(axis=0, keepdims=True)) > 0.99
+        found = held_out_auroc(embeddings, differences, unrelated_pairs(PAIRS, words))
+        assert found == pytest.approx(held_out, abs=0.2)
+
+
+def test_word_scores_correlate_by_exactly_the_causal_cosine(rng):
+    gamma, directions = (
+        rng.normal(size=(5000, 6)) @ rng.normal(size=(6, 6)),
+        rng.normal(size=(2, 6)),
+    )
+    riesz = np.linalg.solve(np.cov(gamma.T), directions.T).T
+    gram = riesz @ directions.T
+    expected = gram[0, 1] / np.sqrt(gram[0, 0] * gram[1, 1])
+    assert np.corrcoef(word_scores(gamma, riesz).T)[0, 1] == pytest.approx(expected)

@@ -1,0 +1,47 @@
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from lrhnb.errors import LrhnbError
+from lrhnb.inputs.direction_file import DirectionFile
+
+
+def read(tmp_path, tensors, names=("probe",)):
+    save_file(tensors, tmp_path / "own.safetensors")
+    return DirectionFile.read(tmp_path / "own.safetensors", names, width=3)
+
+
+def test_the_most_specific_key_wins(tmp_path):
+    keys = ["probe", "probe/layer_1", "probe/a - b", "probe/layer_1/c - d"]
+    tensors = {key: torch.full((1, 3), i + 1, dtype=torch.bfloat16) for i, key in enumerate(keys)}
+    file = read(tmp_path, {**tensors, "unrelated": torch.zeros(9, 9)})
+    concepts = ["a - b", "c - d", "e - f"]
+    assert [vector[0] for vector in file.at("probe", "layer_1", concepts)] == [3, 4, 2]
+    assert [vector[0] for vector in file.at("probe", "pre_norm", concepts)] == [3, 1, 1]
+
+
+def test_a_concept_with_no_key_has_no_direction(tmp_path):
+    assert read(tmp_path, {"probe/a - b": torch.ones(3)}).at("probe", "layer_0", ["c - d"]) == [
+        None
+    ]
+
+
+@pytest.mark.parametrize(
+    ("tensors", "message"),
+    [
+        ({"prob": torch.ones(3)}, "'probe' is neither built in .* has prob"),
+        ({"probe": torch.ones(4)}, "width, 3"),
+        ({"probe": torch.zeros(3)}, "zero"),
+        ({"probe": torch.tensor([1, torch.nan, 1])}, "not finite"),
+    ],
+)
+def test_bad_directions_are_refused(tmp_path, tensors, message):
+    with pytest.raises(LrhnbError, match=message):
+        read(tmp_path, tensors)
+
+
+def test_a_file_of_another_kind_is_refused(tmp_path):
+    (tmp_path / "own.pt").write_bytes(b"not a safetensors file")
+    for name in ("own.pt", "absent.safetensors"):
+        with pytest.raises(LrhnbError, match="not a safetensors file"):
+            DirectionFile.read(tmp_path / name, ["probe"], 3)
