@@ -1,0 +1,131 @@
+"""The reflection operator and the curvature that sets it off, on arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, TypeAlias
+
+import numpy as np
+from scipy.linalg import solve
+
+from lrhnb.arrays import Bools, Floats
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.alignment import Alignment, Recipe, fit_alignment
+from lrhnb.geometry.curvature_field import CurvatureField
+from lrhnb.geometry.pca import standardisation
+from lrhnb.models.activations import OUTLIER_FACTOR
+
+Metric: TypeAlias = Literal["shared", "identity"]
+
+# Added to the diagonal of each correlation matrix, which a norm layer leaves singular.
+_RIDGE = 1e-2
+
+
+@dataclass(frozen=True)
+class Images:
+    """Φ_host(h) and Φ_guest(h_guest) for some tokens, each (tokens, dimension)."""
+
+    host: Floats
+    guest: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Reflector:
+    """The two maps, and the fitted cloud against which curvature is measured."""
+
+    alignment: Alignment
+    anchors: Images
+    norm_limits: tuple[float, float]  #: past these, a state is an attention sink
+    neighbours: int
+
+    def ordinary(self, host: Floats, guest: Floats) -> Bools:
+        """For paired states, (tokens, host width) and (tokens, guest width): neither is a sink."""
+        return _within(host, guest, self.norm_limits)
+
+    def images(self, host: Floats, guest: Floats) -> Images:
+        return Images(
+            *(image.astype(np.float32) for image in self.alignment.transform(host, guest))
+        )
+
+    def curvature(self, images: Images) -> Floats:
+        """The Ollivier–Ricci curvature of each z = ½ (Φ_host(h) + Φ_guest(h_guest))."""
+        return self._field((images.host + images.guest) / 2)
+
+    def reflect(self, host: Floats, images: Images, alpha: float) -> Floats:
+        """h′ = h + (1 − α) Φ_host†(Φ_guest(h_guest) − Φ_host(h)), with the linear part of Φ†.
+
+        What the common space leaves out of h is kept, so α = 1 changes nothing.
+        """
+        return host + (1 - alpha) * (images.guest - images.host) @ self._backward
+
+    def project(self, images: Images, alpha: float) -> Floats:
+        """The formula as printed, h′ = Φ_host†(α Φ_host(h) + (1 − α) Φ_guest(h_guest))."""
+        common = alpha * images.host + (1 - alpha) * images.guest
+        return self.alignment.host.inverse(common).astype(np.float32)
+
+    def shuffled(self, images: Images, draws: Floats) -> Images:
+        """The guest's images swapped for those of unrelated tokens, picked by draws in [0, 1)."""
+        return Images(
+            images.host, self.anchors.guest[(draws * len(self.anchors.guest)).astype(int)]
+        )
+
+    @cached_property
+    def _field(self) -> CurvatureField:
+        return CurvatureField.fit((self.anchors.host + self.anchors.guest) / 2, self.neighbours)
+
+    @cached_property
+    def _backward(self) -> Floats:
+        return self.alignment.host.backward.astype(np.float32)
+
+
+def fit_reflector(
+    host: Floats,
+    guest: Floats,
+    rng: np.random.Generator,
+    *,
+    metric: Metric = "shared",
+    dimension: int = 512,
+    anchors: int = 1080,
+    neighbours: int = 10,
+) -> Reflector:
+    """Fit to the paired states of tokens, (tokens, host width) and (tokens, guest width)."""
+    if len(host) <= 2 * neighbours:
+        raise LrhnbError(f"Only {len(host)} tokens can be paired. Give more text to fit on.")
+    host_limit, guest_limit = (
+        OUTLIER_FACTOR * float(np.median(np.linalg.norm(side, axis=1))) for side in (host, guest)
+    )
+    kept = _within(host, guest, (host_limit, guest_limit))
+    host, guest = host[kept], guest[kept]
+    metrics = shared_metrics(host, guest) if metric == "shared" else None
+    fitted = fit_alignment(host, guest, Recipe(dimension, ridge=1e-9), fishers=metrics)
+    # G has done its work, and would be most of a saved file.
+    alignment = Alignment(replace(fitted.host, metric=None), replace(fitted.guest, metric=None))
+    rows = rng.permutation(len(host))[:anchors]
+    images = (image.astype(np.float32) for image in alignment.transform(host[rows], guest[rows]))
+    return Reflector(alignment, Images(*images), (host_limit, guest_limit), neighbours)
+
+
+def shared_metrics(host: Floats, guest: Floats) -> tuple[Floats, Floats]:
+    """For each model, the G under which a step is as long as what it says about the other's state.
+
+    G_host = Σ_h⁻¹ Σ_hg Σ_g⁻¹ Σ_gh Σ_h⁻¹, and likewise for the guest. PCA in these metrics finds
+    the canonical directions, each scaled by its correlation, which a rotation can then match.
+    """
+    both = np.hstack([host, guest], dtype=np.float64)
+    mean, scale = standardisation(both)
+    both -= mean
+    both /= scale
+    correlation = both.T @ both / len(both) + _RIDGE * np.eye(len(scale))
+    h, g = slice(host.shape[1]), slice(host.shape[1], None)
+    to_guest = solve(correlation[h, h], correlation[h, g], assume_a="pos")
+    to_host = solve(correlation[g, g], correlation[g, h], assume_a="pos")
+
+    def metric(regression: Floats, own: slice, other: slice) -> Floats:
+        regression = regression / scale[own, None]
+        return regression @ solve(correlation[other, other], regression.T, assume_a="pos")
+
+    return metric(to_guest, h, g), metric(to_host, g, h)
+
+
+def _within(host: Floats, guest: Floats, limits: tuple[float, float]) -> Bools:
+    host_norms, guest_norms = np.linalg.norm(host, axis=1), np.linalg.norm(guest, axis=1)
+    return (host_norms <= limits[0]) & (guest_norms <= limits[1])
