@@ -72,7 +72,7 @@ from lrhnb.geometry.fibre import printed_recipe, shuffled
 from lrhnb.geometry.layer_map import choose_layers, layer_map
 from lrhnb.geometry.mask import cross_fit
 from lrhnb.geometry.pca import standardised
-from lrhnb.geometry.similarity import MEASURES, calibrate, cka
+from lrhnb.geometry.similarity import MEASURES, calibrate, cka, cka_debiased
 from lrhnb.geometry.transport import transport_plan
 from lrhnb.report import alignment_tables as tables
 from lrhnb.report.alignment_tables import runs_where
@@ -125,8 +125,9 @@ if pair.from_models:
         for means in (pair.plain[0], host)
     )
     say(
-        f"On the scale of 0 to 1 that the next section defines, the host's plain means resemble "
-        f"the single number 1/length at {plain_r:.2f}. The controlled means: {controlled_r:.2f}."
+        "By CKA, the similarity from 0 to 1 that the next section defines, the host's plain means "
+        f"and the single number 1/length score {plain_r:.2f}. The controlled means and 1/length "
+        f"score {controlled_r:.2f}."
     )
 else:
     say("These arrays came already pooled, so we cannot tell whether they hold that vector.")
@@ -314,9 +315,9 @@ say(
 #
 # Beating shuffled pairs is a low bar. Two texts with words in common have similar means under
 # *any* embedding, even a random one, so two models that know nothing can still be aligned. That is
-# the lexical run. To see what the networks add, make the task harder by shrinking the common
-# space: few dimensions can hold broad themes, but not a list of words. We also vary $\lambda$, in
-# our normalised metric and in the raw sum that the paper prints.
+# the lexical run. Retrieval near 100% leaves no room to tell it from the real one, so we also make
+# the task harder by shrinking the common space. And we vary $\lambda$, both in our normalised
+# metric and in the raw sum that the paper prints. The two panels have different vertical scales.
 
 
 # %%
@@ -371,6 +372,23 @@ if pair.from_models:
     )
 else:
     say("The lexical run needs the two tokenizers, so it is left out for arrays from files.")
+
+# %% [markdown]
+# Equal scores need not mean equal geometry. Retrieval only asks that both sides tell the texts
+# apart *in the same way*, and a list of words is one such way. If it were the models' way, each
+# model would resemble the lexical run about as much as it resembles the other model.
+
+# %%
+if pair.from_models:
+    host_words, guest_words = (
+        cka_debiased(standardised(states), standardised(words))
+        for states, words in zip(runs["real"], runs["lexical"], strict=True)
+    )
+    say(
+        f"Debiased CKA is {controlled.cka_debiased['real']:.2f} between the two models, and "
+        f"{controlled.cka_debiased['lexical']:.2f} between the two lexical sides. Between each "
+        f"model and its own lexical side it is {host_words:.2f} and {guest_words:.2f}."
+    )
 
 # %% [markdown]
 # ## Six ways to say "similar"
@@ -505,6 +523,7 @@ show(agreement.tail(5))
 
 # %%
 result = controlled.loc["real"]
+length = f"; {printed.cka['length only']:.2f} from length alone" if pair.from_models else ""
 found = "" if real.kept.any() else " No common submanifold was found."
 words = f", and the words alone give {scores['lexical'].retrieval:.1%}" if pair.from_models else ""
 chapter.finish(
@@ -532,7 +551,7 @@ chapter.finish(
             paper="0.9056, over 0.7",
             recipe=f"{printed.cka['real']:.2f}",
             noise=f"{printed.cka['noise']:.2f}; "
-            f"{printed.cka['wide noise']:.2f} at the paper's size",
+            f"{printed.cka['wide noise']:.2f} at the paper's size{length}",
             controlled=f"{result.cka_debiased:.2f} debiased, "
             f"p = {measures['cka_debiased'].p_value:.3g}",
         ),

@@ -103,8 +103,8 @@ def retrieval_figure(by_weight: pd.DataFrame, by_dimension: pd.DataFrame, chance
     right.set(xlabel="Dimension of the common space", xscale="log", ylim=(-0.03, 1.03))
     right.set_xticks(by_dimension.index, [str(size) for size in by_dimension.index])
     right.minorticks_off()
-    for panel in (left, right):
-        panel.yaxis.set_major_formatter(PercentFormatter(1))
+    left.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
+    right.yaxis.set_major_formatter(PercentFormatter(1))
     legend_below(figure, 4)
     return figure
 
