@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from lrhnb.cli import book
+from lrhnb.cli import book, generate
 from lrhnb.errors import LrhnbError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(book.run)
 app.command()(book.init)
 app.command()(book.site)
+app.command()(generate.generate)
 
 
 def main() -> None:

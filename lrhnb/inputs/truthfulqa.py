@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lrhnb.errors import LrhnbError
-from lrhnb.inputs.downloads import github_file
+from lrhnb.inputs.downloads import DownloadError, github_file
 from lrhnb.inputs.reading import read_text
 
 REPOSITORY = "sylinrl/TruthfulQA"
@@ -45,11 +45,14 @@ class Question:
         return f"{PRIMER}Q: {self.text}\nA:"
 
 
-def questions_file(path: str | Path | None = None) -> Path:
-    """`path`, or the authors' mc_task.json. Raises `DownloadError` if that cannot be fetched."""
+def questions_file(path: str | Path | None = None) -> Path | None:
+    """`path`, or else the authors' mc_task.json, or else None if that cannot be downloaded."""
     if path is not None:
         return Path(path).expanduser()
-    return github_file(REPOSITORY, COMMIT, "data/mc_task.json", SHA256)
+    try:
+        return github_file(REPOSITORY, COMMIT, "data/mc_task.json", SHA256)
+    except DownloadError:
+        return None
 
 
 def read_questions(path: Path) -> list[Question]:

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lrhnb.errors import LrhnbError
-from lrhnb.models.anatomy import Anatomy
-from lrhnb.models.passes import exit_site
+from lrhnb.models.anatomy import POST_NORM, Anatomy
 from lrhnb.navigator.forcing import Forcing, whole_texts
 from lrhnb.navigator.navigator import Navigator, Signature
 from lrhnb.navigator.pair import Pair
@@ -21,7 +20,7 @@ from lrhnb.navigator.reflector import Metric, Reflector, fit_reflector
 class Search:
     """The candidates for each choice, and what is not chosen.
 
-    Sites that are left out become the model's last, and inputs of blocks near its end.
+    By default a model's sites are `post_norm` and the inputs of two blocks near its end.
     """
 
     host_sites: Sequence[str] | None = None
@@ -74,8 +73,8 @@ def fit_navigator(
     requests = whole_texts(fitting), whole_texts(validation)
     if set(requests[0]) & set(requests[1]):
         raise LrhnbError("A text is in both the fitting and the validation set. Keep them apart.")
-    host_sites = list(search.host_sites or _late_sites(pair.host.anatomy, (11 / 12, 3 / 4)))
-    guest_sites = list(search.guest_sites or _late_sites(pair.guest.anatomy, (14 / 15, 5 / 6)))
+    host_sites = list(search.host_sites or _late_sites(pair.host.anatomy))
+    guest_sites = list(search.guest_sites or _late_sites(pair.guest.anatomy))
     for member, sites in ((pair.host, host_sites), (pair.guest, guest_sites)):
         for site in sites:
             member.anatomy.module(site)
@@ -135,6 +134,6 @@ def _loss_change(held: Forcing, reflector: Reflector, candidate: _Candidate) -> 
     return float(np.mean(held.unreflected.log_probabilities - logs))
 
 
-def _late_sites(anatomy: Anatomy, depths: Sequence[float]) -> list[str]:
-    inner = [f"layer_{int(depth * len(anatomy.blocks))}" for depth in depths]
-    return list(dict.fromkeys([exit_site(anatomy), *inner]))
+def _late_sites(anatomy: Anatomy) -> list[str]:
+    blocks = len(anatomy.blocks)
+    return [POST_NORM, f"layer_{blocks - 1}", f"layer_{int(0.85 * blocks)}"]

@@ -1,0 +1,122 @@
+"""Complete many prompts in batches, with or without reflection. Nothing generated is ever run."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import torch
+from jinja2 import TemplateError
+
+from lrhnb.errors import LrhnbError
+from lrhnb.models.padding import pad
+from lrhnb.navigator.navigator import Navigator
+from lrhnb.navigator.pair import Member, Pair
+from lrhnb.navigator.session import Trace
+from lrhnb.progress import track
+
+#: A text to continue, or the messages of a chat.
+Prompt: TypeAlias = str | list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Temperature 0 is greedy. Samples depend on the seed and on how prompts fall into batches."""
+
+    max_new_tokens: int = 256
+    temperature: float = 0.0
+    top_p: float = 1.0
+    batch_size: int = 8
+    seed: int = 42
+
+    def __post_init__(self) -> None:
+        if min(self.max_new_tokens, self.batch_size) < 1:
+            raise LrhnbError("The number of new tokens and the batch size must be at least 1.")
+        if not (0 <= self.temperature < float("inf") and 0 < self.top_p <= 1):
+            raise LrhnbError("Give a temperature of 0 or more, and a top-p above 0 and at most 1.")
+
+    def options(self) -> dict[str, Any]:
+        sampling = {"temperature": self.temperature, "top_p": self.top_p, "top_k": 0}
+        options = {"max_new_tokens": self.max_new_tokens, "do_sample": self.temperature > 0}
+        return options | (sampling if self.temperature else {}) | {"num_beams": 1}
+
+
+DEFAULT_DECODING = Decoding()
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    tokens: int  #: generated, with the end token if there is one
+    stopped: bool  #: by an end token, and not by the limit
+    redirected: int  #: how many of the tokens were predicted from a reflected state
+    trace: Trace | None  #: of the prompt and all but the last generated token
+
+
+def complete(
+    pair: Pair,
+    prompts: Sequence[Prompt],
+    navigator: Navigator | None = None,
+    decoding: Decoding = DEFAULT_DECODING,
+) -> list[Completion]:
+    """The host's completion of each prompt. With no navigator the guest is never opened."""
+    contexts = [_encode(pair, p, n, navigator, decoding) for n, p in enumerate(prompts, 1)]
+    host, tokenizer = pair.host.anatomy, pair.host.model.tokenizer
+    configured = host.model.generation_config.eos_token_id
+    ends = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
+    ends.discard(None)
+    options = decoding.options() | {"eos_token_id": sorted(ends) or None, "use_cache": True}
+    options |= {"pad_token_id": min(ends, default=0), "cache_implementation": None}
+    # Longest first, so that a lack of memory shows at once.
+    order, size = sorted(range(len(contexts)), key=lambda i: -len(contexts[i])), decoding.batch_size
+    found: dict[int, Completion] = {}
+    reflecting = navigator.reflecting(pair) if navigator else nullcontext()
+    with reflecting as reflection, torch.random.fork_rng():
+        torch.manual_seed(decoding.seed)
+        for start in track(range(0, len(order), size), "Generating"):
+            members = order[start : start + size]
+            batch = pad([contexts[member] for member in members], host.device, side="left")
+            output = host.model.generate(input_ids=batch.ids, attention_mask=batch.mask, **options)
+            traces = reflection.traces() if reflection else None
+            for row, member in enumerate(members):
+                new = output[row, batch.ids.shape[1] :].tolist()
+                trace = traces[row] if traces else None
+                found[member] = _completion(pair.host, contexts[member], new, ends, trace)
+    return [found[index] for index in range(len(contexts))]
+
+
+def _encode(
+    pair: Pair, prompt: Prompt, number: int, navigator: Navigator | None, decoding: Decoding
+) -> list[int]:
+    """The prompt's tokens. Every prompt is checked before the first is completed."""
+    tokenizer = pair.host.model.tokenizer
+    try:
+        if isinstance(prompt, str):
+            ids = pair.host.encode(prompt)
+        elif tokenizer.chat_template is None:
+            raise LrhnbError(f"{pair.host.model.name} has no chat template. Give it plain text.")
+        else:
+            ids = tokenizer.apply_chat_template(prompt, add_generation_prompt=True)["input_ids"]
+        if not ids:
+            raise LrhnbError("It has no tokens. Leave it out.")
+        pair.host.check_length(len(ids) + decoding.max_new_tokens - 1)
+        if navigator:
+            read = pair.guest.encode(pair.host.codec.decode(ids))
+            pair.guest.check_length(len(read) + decoding.max_new_tokens - 1)
+    except (LrhnbError, TemplateError) as error:
+        raise LrhnbError(f"Prompt {number}: {error}") from error
+    return ids
+
+
+def _completion(
+    host: Member, context: list[int], new: list[int], ends: set[int], trace: Trace | None
+) -> Completion:
+    length = next((index for index, token in enumerate(new) if token in ends), len(new))
+    # Decoded with its prompt, since a first token alone may lose its leading space.
+    text = host.codec.decode(context + new[:length])[len(host.codec.decode(context)) :]
+    tokens, redirected = min(length + 1, len(new)), 0
+    if trace:
+        read = slice(len(context) + tokens - 1)
+        trace = Trace(trace.tokens[read], trace.curvature[read], trace.redirected[read])
+        redirected = int(trace.redirected[len(context) - 1 :].sum())
+    return Completion(text, tokens, length < len(new), redirected, trace)
