@@ -49,23 +49,23 @@ def layers(rng):
     report_speedup("Layer map, 13 × 31, 199 permutations", ours, one_call * 80_600, name, 10)
 
 
-def false_alarms(rng, runs=400):
+def false_alarms(rng, runs=300):
     def pair():
-        return planted_pair(rng, 300, (48, 40), 24)
+        return planted_pair(rng, 1080, (48, 40), 24)
 
     def shuffled_pair():
         host, guest = pair()
         return host, shuffled(guest, rng)
 
     def noise():
-        return rng.standard_normal((2, 300, 48))
+        return rng.standard_normal((2, 1080, 48))
 
     for name, draw in {"shuffled pairs": shuffled_pair, "noise": noise}.items():
         results = [cross_fit(*draw(), rng) for _ in range(runs)]
         empty = 100 * np.mean([not result.kept.any() for result in results])
         retrieval = np.mean([result.retrieval for result in results])
         detail = (
-            f"{runs} runs of 300 rows; retrieval {retrieval:.4f}, chance {results[0].chance:.4f}"
+            f"{runs} runs of 1080 rows; retrieval {retrieval:.4f}, chance {results[0].chance:.4f}"
         )
         report(f"Empty mask on {name}", empty, "%", at_least=95, detail=detail)
 
