@@ -69,7 +69,9 @@ def main():
         seconds(gluing_test, host, guest, rng),
         seconds(refit_every_null, host, sheaf, rng),
     )
-    report_speedup("Gluing test, 1080 × 768, 999 nulls", ours, theirs, "refitting every null")
+    report_speedup(
+        "Gluing test, 1080 × 768, 999 nulls", ours, theirs, "refitting every null, given the cover"
+    )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ from lrhnb.errors import LrhnbError
 from lrhnb.geometry.earth_mover import earth_mover
 from lrhnb.geometry.graph import Graph, NeighbourGraph, neighbour_graph
 from lrhnb.geometry.paths import distance_blocks, in_threads
+from lrhnb.geometry.shapes import gaussian_twin
+from lrhnb.progress import track
 
 #: The most entries that the cost matrices of all the edges may have, and the most held at once.
 MAX_COSTS = 2**31
@@ -122,3 +124,17 @@ def curvature(
     """
     graph = neighbour_graph(points, k, normalise=normalise)
     return Curvature(graph, method(graph))
+
+
+def twin_curvatures(
+    points: ArrayLike,
+    rng: np.random.Generator,
+    draws: int = 19,
+    k: int = 10,
+    *,
+    method: Callable[[Graph], Floats] = ollivier,
+    normalise: bool = True,
+) -> Floats:
+    """The null of `curvature`: each point's value in `draws` Gaussian twins, (draws, rows)."""
+    twins = (gaussian_twin(points, rng) for _ in track(range(draws), "Gaussian clouds"))
+    return np.array([curvature(t, k, method=method, normalise=normalise).of_points for t in twins])

@@ -73,7 +73,7 @@ class CurvatureField:
         lifted = np.column_stack([rows, np.ones(len(rows))]).astype(np.float32)
         # A few spare candidates let float64 settle near ties, so batching changes nothing.
         candidates = min(self.k + 4, len(self.anchors))
-        values = []
+        values: list[float] = []
         for start in range(0, len(rows), _QUERIES_AT_ONCE):
             batch = slice(start, start + _QUERIES_AT_ONCE)
             close = np.argpartition(lifted[batch] @ self.search.T, candidates - 1)[:, :candidates]

@@ -42,7 +42,7 @@ def flow_step(points: Floats, measured: Curvature, eta: float) -> Floats:
     return points + weights * (average @ points - points)
 
 
-def ricci_flow(
+def run_flow(
     points: ArrayLike, steps: int = 10, eta: float = 0.1, k: int = 10, *, normalise: bool = True
 ) -> Flow:
     """Apply `flow_step` to `points` (rows, features), with a new graph at every step."""
@@ -57,7 +57,13 @@ def ricci_flow(
     for step in track(range(steps + 1), "Ricci flow"):
         if step:
             cloud = flow_step(cloud, measured, eta)
-            measured = curvature(cloud, k, normalise=normalise)
+            try:
+                measured = curvature(cloud, k, normalise=normalise)
+            except LrhnbError as error:
+                raise LrhnbError(
+                    f"At step {step} the flow with eta = {eta:g} has collapsed the cloud, which no "
+                    "longer has a graph. Use fewer steps or a smaller eta."
+                ) from error
         at_home = origins.kneighbors(cloud, return_distance=False)[:, 0] == graph.node_of_row
         spread = cloud.var(axis=0).sum()
         history.append((measured.of_points, spread, measured.graph.components(), at_home.mean()))

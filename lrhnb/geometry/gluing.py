@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.checks import as_pair, assign_folds, related_rows
+from lrhnb.geometry.checks import as_pair, assign_folds, distinct_rows, related_rows
 from lrhnb.geometry.pca import RANK_TOLERANCE
 from lrhnb.geometry.sheaf import Sheaf, build_sheaf, standardised_pca
 from lrhnb.progress import track
@@ -97,7 +97,7 @@ def gluing_test(
     sheaf = build_sheaf(host, guest, rng, patches=patches, dimension=dimension)
     group_of_row = related_rows(host, guest, groups=groups)
     basis = _affine_basis(host)
-    distinct = related_rows(host).max() + 1
+    distinct = len(distinct_rows(host))
     if distinct < rows_needed(basis.shape[1] - 1, patches, dimension):
         raise UnmeasurableError(
             f"A global map on {host.shape[1]} features fits {distinct} distinct rows almost "

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.checks import as_cloud, row_identities
+from lrhnb.geometry.checks import as_cloud, distinct_rows
 
 MAX_POINTS = 100_000
 #: Time grows about as the cube of the number of points, and memory as its square.
@@ -35,12 +35,12 @@ class Barcode:
         return float(self.h1[0, 1] / self.h1[0, 0]) if len(self.h1) else 1.0
 
 
-def distinct_rows(points: ArrayLike) -> tuple[Floats, Ints]:
+def limited_cloud(points: ArrayLike) -> tuple[Floats, Ints]:
     """The checked cloud, and the index of the first copy of each of its rows."""
     cloud = as_cloud(points, min_rows=1)
     if len(cloud) > MAX_POINTS:
         raise LrhnbError(f"{len(cloud):,} points exceed the limit of {MAX_POINTS:,}. Subsample.")
-    return cloud, np.unique(row_identities(cloud), return_index=True)[1]
+    return cloud, distinct_rows(cloud)
 
 
 def barcode(points: ArrayLike, landmarks: int = 2000) -> Barcode:
@@ -54,7 +54,7 @@ def barcode(points: ArrayLike, landmarks: int = 2000) -> Barcode:
     """
     if not 4 <= landmarks <= MAX_LANDMARKS:
         raise LrhnbError(f"landmarks is {landmarks}. Choose from 4 to {MAX_LANDMARKS:,}.")
-    cloud, rows = distinct_rows(points)
+    cloud, rows = limited_cloud(points)
     radius = 0.0
     if len(rows) > landmarks:
         chosen, radius = _farthest_points(cloud[rows], landmarks)

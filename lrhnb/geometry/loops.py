@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.homology import Barcode, barcode, distinct_rows, loop_rows
+from lrhnb.geometry.homology import Barcode, barcode, limited_cloud, loop_rows
 from lrhnb.geometry.pca import fit_pca
 from lrhnb.geometry.shapes import random_frame
 from lrhnb.progress import track
@@ -32,7 +32,7 @@ class LoopTest:
 
     @property
     def p_values(self) -> Floats:
-        """For each loop, the chance that a Gaussian has any as strong. So they hold jointly."""
+        """For each loop, the chance that a Gaussian has any as strong."""
         ratios = self.bars.h1[:, 1] / self.bars.h1[:, 0]
         return (1 + (self.null >= ratios[:, None]).sum(axis=1)) / (1 + len(self.null))
 
@@ -63,7 +63,7 @@ def loop_test(
         raise LrhnbError(
             f"Choose a sample of {_MIN_POINTS} to {MAX_SAMPLE} points, and 1 to {MAX_NULLS} nulls."
         )
-    cloud, rows = distinct_rows(points)
+    cloud, rows = limited_cloud(points)
     if len(rows) < _MIN_POINTS:
         raise LrhnbError(
             f"The test needs {_MIN_POINTS} distinct points, and there are {len(rows)}. Add points."

@@ -108,7 +108,9 @@ class Sheaf:
         """The linear map from targets to the fitted section, (patches, inputs + 1, rows)."""
         inputs = self.sample.inputs
         design = self.members()[:, None, :] * inputs.T / len(inputs)
-        return (self.normal_inverse(penalty) @ np.vstack(design)).reshape(design.shape)
+        return (self.normal_inverse(penalty) @ design.reshape(-1, len(inputs))).reshape(
+            design.shape
+        )
 
     def fit(self, penalty: float = 0.0) -> Floats:
         """The section that minimises Σᵤ ‖Xᵤ Wᵤ − Yᵤ‖² / rows + penalty · tr(Wᵀ L W).

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from lrhnb.arrays import Floats
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.checks import as_pair
-from lrhnb.geometry.homology import barcode, distinct_rows
+from lrhnb.geometry.homology import barcode, limited_cloud
 from lrhnb.geometry.loops import MAX_NULLS, MAX_SAMPLE
 from lrhnb.progress import track
 
@@ -22,8 +22,7 @@ class TopologyGap:
 
     Bottleneck distances between H¹ diagrams of disjoint samples ask whether the loops have the
     same sizes, whichever rows they pass through. The divergence asks whether the same rows merge
-    at the same scales: it is 0 when the two H⁰ merge trees have a spanning tree in common with
-    equal lengths.
+    at the same scales: it is 0 for a cloud and a scaled, rotated copy.
     """
 
     between: Floats  #: (draws,), a sample of the host against another of the guest
@@ -62,7 +61,7 @@ def topology_gap(
             f"Choose a sample of 5 to {MAX_SAMPLE} points, and 1 to {MAX_NULLS} draws and nulls."
         )
     clouds = as_pair(host, guest)
-    rows = np.intersect1d(*(distinct_rows(cloud)[1] for cloud in clouds))
+    rows = np.intersect1d(limited_cloud(clouds[0])[1], limited_cloud(clouds[1])[1])
     if len(rows) < 10:
         raise LrhnbError(f"The comparison needs 10 distinct pairs, not {len(rows)}. Add inputs.")
     size = min(sample, len(rows) // 2)

@@ -8,10 +8,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry import curvature as curvature_module
-from lrhnb.geometry.curvature import curvature, forman, lin_lu_yau, ollivier
+from lrhnb.geometry.curvature import curvature, forman, lin_lu_yau, ollivier, twin_curvatures
 from lrhnb.geometry.curvature_field import MAX_ANCHORS, CurvatureField
-from lrhnb.geometry.flow import flow_step, ricci_flow
+from lrhnb.geometry.flow import flow_step, run_flow
 from lrhnb.geometry.graph import MAX_POINTS, Graph, neighbour_graph, unit_rows
+from lrhnb.geometry.textbook_graphs import textbook_graphs
 
 
 def converted(graph):
@@ -44,6 +45,23 @@ def test_cycle(n, expected):
     graph = converted(nx.cycle_graph(n))
     assert ollivier(graph) == pytest.approx(0, abs=1e-14)
     assert lin_lu_yau(graph) == pytest.approx(expected, abs=1e-14)
+
+
+def test_the_chapters_worked_examples():
+    for example in textbook_graphs().values():
+        assert by_definition(example.graph)[0] == pytest.approx(example.exact, abs=1e-14)
+
+
+def test_twins_match_a_gaussian_and_fall_short_of_clusters():
+    rng = np.random.default_rng(0)
+    gaussian = cloud(200, 30)
+    clusters = gaussian + 2 * cloud(25, 30, seed=1)[np.arange(200) % 25]
+    plain, clumped = (
+        curvature(points).of_points.mean() - twin_curvatures(points, rng, 3).mean()
+        for points in (gaussian, clusters)
+    )
+    assert abs(plain) < 0.03
+    assert clumped > 0.15
 
 
 def test_tree():
@@ -138,7 +156,7 @@ def test_duplicates_share_a_node(rounding):
         (lambda: CurvatureField.fit(cloud(MAX_ANCHORS + 1, 2)), "limit"),
         (lambda: CurvatureField.fit(cloud())(np.ones(5)), "6 features"),
         (lambda: CurvatureField.fit(cloud())(np.full(6, np.nan)), "finite"),
-        (lambda: ricci_flow(cloud(), eta=np.nan), "eta"),
+        (lambda: run_flow(cloud(), eta=np.nan), "eta"),
     ],
 )
 def test_refuses(call, message):
@@ -186,10 +204,16 @@ def test_flow_step_is_the_printed_update():
 
 def test_flow_shrinks_and_a_huge_step_stays_inside_the_cloud():
     points = cloud(150)
-    still, gentle, violent = (ricci_flow(points, 3, eta, 5) for eta in (0, 0.1, 500))
+    still, gentle, violent = (run_flow(points, 3, eta, 5) for eta in (0, 0.1, 500))
     assert np.array_equal(still.points, points)
     assert (still.retrieval == 1).all()
     assert gentle.curvatures[-1] == pytest.approx(curvature(gentle.points, 5).of_points)
     assert violent.variance[-1] < gentle.variance[-1] < 1
     assert violent.retrieval[-1] < gentle.retrieval[-1]
     assert np.abs(violent.points).max() <= np.abs(points).max()
+
+
+def test_a_flow_that_collapses_the_cloud_says_so(monkeypatch):
+    monkeypatch.setattr("lrhnb.geometry.flow.flow_step", lambda points, *_: np.ones_like(points))
+    with pytest.raises(LrhnbError, match=r"step 1 .* collapsed"):
+        run_flow(cloud())
