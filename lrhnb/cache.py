@@ -16,7 +16,7 @@ import numpy as np
 import platformdirs
 from filelock import FileLock
 
-from lrhnb.files import atomic, sha256, visible_files
+from lrhnb.files import sha256, visible_files
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -117,8 +117,13 @@ def cached_file(key: Any, write: Callable[[Path], object]) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(path.with_suffix(".lock")):
         if not path.exists():
-            with atomic(path) as temporary:
-                write(temporary)
+            # One fixed name, so that what a killed process left is written over and not kept.
+            partial = path.with_suffix(".partial")
+            try:
+                write(partial)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
     return path
 
 

@@ -3,11 +3,19 @@
 import json
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from huggingface_hub import hf_hub_download, snapshot_download
+from huggingface_hub import (
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils import disable_progress_bars
 from safetensors import SafetensorError, safe_open
 
@@ -36,6 +44,24 @@ def hub_access(name: str, wanted: str) -> Iterator[None]:
         ) from error
 
 
+class Size(NamedTuple):
+    """In bytes."""
+
+    total: int
+    to_download: int
+
+
+def hub_size(name: str, commit: str, filename: str, repo_type: str = "model") -> Size:
+    """The size of a file on the Hub. Asking for it also shows whether the user may download it."""
+    stored = try_to_load_from_cache(name, filename, revision=commit, repo_type=repo_type)
+    if isinstance(stored, str):
+        return Size(Path(stored).stat().st_size, 0)
+    with hub_access(name, filename):
+        url = hf_hub_url(name, filename, repo_type=repo_type, revision=commit)
+        size = get_hf_file_metadata(url).size or 0
+    return Size(size, size)
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     """A local folder or one commit of a Hub repository. Weights download when first needed."""
@@ -51,8 +77,11 @@ class Checkpoint:
         folder = Path(model).expanduser()
         if folder.is_dir():
             patterns = [*SMALL_FILES, "*.safetensors"]
-            files = sorted(file for pattern in patterns for file in folder.glob(pattern))
-            hashes = {f.name: content_hash(f) for f in files if not f.name.startswith(".")}
+            files = sorted(file for pattern in patterns for file in folder.glob(f"[!.]{pattern}"))
+            with ThreadPoolExecutor() as pool:
+                hashes = dict(
+                    zip((f.name for f in files), pool.map(content_hash, files), strict=True)
+                )
             return cls(fingerprint(hashes), folder.resolve().name, folder, on_hub=False)
         if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@.+)?", model):
             raise LrhnbError(
@@ -93,9 +122,23 @@ class Checkpoint:
             ) from error
         return path
 
+    def shard_names(self) -> list[str]:
+        """The files of weights, none of which is downloaded to find out."""
+        sharded = (self.folder / INDEX).exists()
+        return sorted(set(self.tensor_files().values())) if sharded else [WEIGHTS]
+
+    def size(self, filename: str) -> Size:
+        """The size of one weights file, which is not downloaded."""
+        if self.on_hub:
+            return hub_size(self.name, self.fingerprint, filename)
+        return Size(self.shard(filename).stat().st_size, 0)
+
     def tensor_files(self) -> dict[str, str]:
         """The file that holds each tensor. A sharded model needs only its index for this."""
         index = self.folder / INDEX
-        if index.exists():
-            return json.loads(index.read_text(encoding="utf-8"))["weight_map"]
-        return dict.fromkeys(safe_open(self.shard(WEIGHTS), "numpy").keys(), WEIGHTS)
+        if not index.exists():
+            return dict.fromkeys(safe_open(self.shard(WEIGHTS), "numpy").keys(), WEIGHTS)
+        try:
+            return json.loads(index.read_bytes())["weight_map"]
+        except (ValueError, KeyError) as error:
+            raise LrhnbError(f"{INDEX} of '{self.name}' is damaged. Get it again.") from error

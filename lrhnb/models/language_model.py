@@ -1,8 +1,10 @@
 """A handle on a causal language model that loads each part only when it is used."""
 
 import gc
+import weakref
 from dataclasses import dataclass
 from functools import cached_property
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -10,9 +12,10 @@ import transformers
 from safetensors import safe_open
 from transformers.models.auto import modeling_auto
 
-from lrhnb.cache import cached
+from lrhnb.cache import cache_folder, cached
 from lrhnb.errors import LrhnbError
 from lrhnb.models.checkpoint import Checkpoint
+from lrhnb.models.placement import loading_options
 from lrhnb.progress import track
 
 _WITH_HEAD = ("ForCausalLM", "LMHeadModel", "ForConditionalGeneration")
@@ -88,14 +91,18 @@ class LanguageModel:
     def network(self) -> Any:
         """The transformers model, in evaluation mode and without parameter gradients."""
         self.check_weights()
+        # Weights that stay on the disk are read from their shards. Only converted ones go here.
+        offload = TemporaryDirectory(prefix="offload-", dir=cache_folder())
         network, report = _loader(self.full_config).from_pretrained(
             self.checkpoint.folder,
             dtype=self.dtype,
-            device_map="auto" if self.device == torch.device("cuda") else {"": self.device},
+            offload_folder=offload.name,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **loading_options(self.device),
         )
+        weakref.finalize(network, offload.cleanup)
         if missing := sorted(report["missing_keys"]):
             raise LrhnbError(
                 f"'{self.name}' lacks {len(missing)} of its weights, among them {missing[0]}, "
@@ -105,7 +112,7 @@ class LanguageModel:
 
     def check_weights(self) -> None:
         """Download every shard, and refuse NaN or infinite weights."""
-        for filename in sorted(set(self.checkpoint.tensor_files().values())):
+        for filename in self.checkpoint.shard_names():
             self.checkpoint.shard(filename)
             cached(_check_shard)(self.checkpoint, filename)
 
