@@ -1,10 +1,11 @@
 """The `lrhnb` command. Each command imports its machinery when called, so that help is instant."""
 
+import errno
 import sys
 
 import typer
 
-from lrhnb.cli import book, generate
+from lrhnb.cli import book, generate, records
 from lrhnb.errors import LrhnbError
 
 app = typer.Typer(
@@ -15,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(book.run)
+app.command()(records.freeze)
+app.command()(records.compare)
 app.command()(book.init)
 app.command()(book.site)
 app.command()(generate.generate)
@@ -25,4 +28,6 @@ def main() -> None:
     try:
         app(prog_name="lrhnb")
     except (LrhnbError, OSError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            sys.exit("Error: The disk is full. Free some space, and the same command goes on.")
         sys.exit(f"Error: {error}")

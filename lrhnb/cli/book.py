@@ -15,6 +15,9 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key with a YAML value."),
 ]
+IgnoreResourcesOption = Annotated[
+    bool, typer.Option("--ignore-resources", help="Run even if memory or disk looks too small.")
+]
 
 
 def chapter_list(only: str | None) -> list[str] | None:
@@ -28,17 +31,34 @@ def run(
     out: Annotated[
         Path | None, typer.Option(help="The run's folder. By default runs/<parameters' hash>.")
     ] = None,
+    reason: Annotated[
+        str | None, typer.Option(help="Why the keys of --set deviate. It goes in the record.")
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Check access, show the memory and disk needed, stop.")
+    ] = False,
+    ignore_resources: IgnoreResourcesOption = False,
 ) -> None:
-    """Run the chapters, then write the record and the site."""
+    """Run the chapters, then write the record and the site. An unfinished run goes on."""
     from lrhnb.report.parameter_files import read_parameters
     from lrhnb.report.parameters import Parameters
 
     values = read_parameters(parameters, overrides or ())
     validated = Parameters.of(values | ({"out": str(out)} if out else {}))
+    if reason:
+        if not overrides:
+            raise typer.BadParameter("it explains --set, which is missing.", param_hint="--reason")
+        keys = (".".join(each.partition("=")[0].strip().split(".")[:2]) for each in overrides)
+        validated = validated.with_reasons(dict.fromkeys(keys, reason))
 
     from lrhnb.report import runner
 
-    ended = runner.run(validated, chapter_list(only))
+    if dry_run:
+        plan = runner.dry_run(validated, chapter_list(only))
+        typer.echo(plan)
+        plan.require()
+        return
+    ended = runner.run(validated, chapter_list(only), check_resources=not ignore_resources)
     record = ended.folder.record()
     typer.echo(f"\nThis record's kind is {record['kind']}.")
     for result in record["results"].values():

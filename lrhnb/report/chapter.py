@@ -11,6 +11,7 @@ from lrhnb.cache import implementation
 from lrhnb.protocol.ruling import Ruling, joint_verdict
 from lrhnb.report.display import say, show_parameters
 from lrhnb.report.folder import RunFolder
+from lrhnb.report.freezing import verify
 from lrhnb.report.inputs import Inputs
 from lrhnb.report.parameters import Parameters
 
@@ -38,8 +39,9 @@ class Chapter:
         self._tables: dict[str, pd.DataFrame] = {}
         self._identity = self.parameters.identity()
         self.folder = RunFolder(self.parameters.folder())
+        verify(self.parameters, {})
         getattr(self.parameters, name).check(self.inputs)
-        self.folder.claim(self._identity, self.inputs.identities)
+        self._claim()
         if name != "record" and not self.folder.completed(name):
             self.folder.write_failure(name, "The chapter began and did not finish.")
         show_parameters(self.parameters, name)
@@ -72,11 +74,15 @@ class Chapter:
         result |= {"statistics": statistics, **more, "tables": list(self._tables)}
         result["inputs"] = self.inputs.identities
         result["environment"] = {"implementation": implementation(), **self.inputs.placements}
-        self.folder.claim(self._identity, self.inputs.identities)
+        self._claim()
         for name, table in self._tables.items():
             self.folder.write_table(name, table)
         self.folder.write_result(self.name, result)
         say(summary)
+
+    def _claim(self) -> None:
+        verify(self.parameters, self.inputs.identities)
+        self.folder.claim(self._identity, self.inputs.identities)
 
 
 def _injected(cells: Sequence[str]) -> set[str]:

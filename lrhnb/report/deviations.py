@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from lrhnb.inputs import respondent
+from lrhnb.report.freezing import overrides
 from lrhnb.report.parameter_files import read_parameters
 from lrhnb.report.parameters import Parameters, dotted
 from lrhnb.report.sections.base import EXTENSION
 
+PROTOCOL_MODEL = "meta-llama/Llama-2-7b-hf"
 PROTOCOL_CHAPTERS = ("metric", "e2a", "e2b", "e2c", "e1")
 
 _NO_REASON = "No reason was given."
@@ -28,11 +30,34 @@ def _binding_keys() -> list[str]:
 
 
 def deviations(parameters: Parameters, inputs: Mapping[str, Any]) -> list[dict[str, Any]]:
-    """Each model, data set, grid or threshold that is not the protocol's, with its reason."""
+    """Each departure from the protocol or from the frozen file, with its reason.
+
+    In a frozen run each also has `frozen`, the value at the freeze. Where the protocol does not
+    fix a key, the frozen file is the plan, and `protocol` repeats that value.
+    """
+    protocol, found = _from_protocol(parameters, inputs)
+    if parameters.frozen is None:
+        return found
+    rows = {row["key"]: row | {"frozen": row["used"]} for row in found}
+    for key, override in overrides(parameters, inputs).items():
+        rows[key] = {
+            "key": key,
+            "protocol": protocol[key] if key in _binding_keys() else override.frozen,
+            "used": override.used,
+            "reason": override.reason or _NO_REASON,
+            "frozen": override.frozen,
+        }
+    return list(rows.values())
+
+
+def _from_protocol(
+    parameters: Parameters, inputs: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """The protocol's values, and each model, data set, grid or threshold that differs from them."""
     protocol = dict(dotted(Parameters.of(read_parameters("protocol")).public()))
     used = dict(dotted(parameters.public()))
     same = {key for key in _binding_keys() if used[key] == protocol[key]}
-    if used["model"].partition("@")[0] == protocol["model"].partition("@")[0]:
+    if used["model"].partition("@")[0] == PROTOCOL_MODEL:
         same.add("model")
     if inputs.get("concepts", {}).get("sha256") == respondent.CONCEPTS_SHA256:
         same.add("concepts")
@@ -47,7 +72,7 @@ def deviations(parameters: Parameters, inputs: Mapping[str, Any]) -> list[dict[s
         protocol["e1.paired_contexts"], used["e1.paired_contexts"] = "respondent", None
         same.remove("e1.paired_contexts")
     reasons = _REASONS | parameters.record.reasons
-    return [
+    return protocol, [
         {
             "key": key,
             "protocol": protocol[key],

@@ -62,7 +62,7 @@ def thresholds_table(rows: list[dict[str, Any]]) -> pd.DataFrame:
 def show_parameters(parameters: Parameters, chapter: str) -> None:
     """Show the shared parameters and those of one chapter."""
     rows = [
-        (key, value)
+        (key, value["seal"] if key == "frozen" and value else value)
         for key, value in dotted(parameters.public())
         if key.split(".")[0] == chapter or key.split(".")[0] not in CHAPTERS
     ]

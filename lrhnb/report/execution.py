@@ -57,6 +57,7 @@ def execute(source: Path, target: Path, parameters: Parameters) -> str | None:
             failure = error.evalue if ours else f"{error.ename}: {error.evalue}"
         except DeadKernelError:
             failure = "The kernel died, which usually means that memory ran out."
+            nbformat.write(jupytext.read(source), temporary)
         notebook = nbformat.read(temporary, as_version=4)
         if any(_interrupted(cell) for cell in notebook.cells):
             raise KeyboardInterrupt
@@ -71,7 +72,8 @@ def _interrupted(cell: Any) -> bool:
 
 def _published(notebook: Any, parameters: dict[str, Any]) -> Any:
     """Drop all that could name a machine or differ between runs: paths, times, logs, pairing."""
-    notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec", "language_info")}
+    kept = ("kernelspec", "language_info")
+    notebook.metadata = {key: notebook.metadata[key] for key in kept if key in notebook.metadata}
     for number, cell in enumerate(notebook.cells):
         tags = cell.metadata.get("tags")
         cell.id, cell.metadata = f"cell-{number}", {"tags": tags} if tags else {}

@@ -2,16 +2,16 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from lrhnb.cache import cache_folder, fingerprint
 from lrhnb.errors import LrhnbError
 from lrhnb.files import atomic, write_text
 from lrhnb.report.parameters import CHAPTERS
@@ -44,9 +44,30 @@ def read_json(path: Path) -> dict[str, Any]:
         value = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError) as error:
         raise LrhnbError(f"'{path}' is missing or damaged. Run the book again.") from error
-    if value.get("format") != FORMAT:
-        raise LrhnbError(f"'{path}' has format {value.get('format')}. Upgrade lrhnb to read it.")
+    if not isinstance(value, dict) or "format" not in value:
+        raise LrhnbError(f"'{path}' was not written by lrhnb. Check the path.")
+    if value["format"] != FORMAT:
+        raise LrhnbError(f"'{path}' has format {value['format']}. Upgrade lrhnb to read it.")
     return value
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """The record in a file, or in a run's folder."""
+    record = read_json(path / "record.json" if path.is_dir() else path)
+    if "results" not in record:
+        raise LrhnbError(f"'{path}' is not a record. Give a run's folder or its record.json.")
+    return record
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Be the only run in `folder`. The lock ends with its process, however that ends."""
+    try:
+        lock = FileLock(folder / ".run.lock").acquire(blocking=False)
+    except Timeout:
+        raise LrhnbError(f"Another run is writing to '{folder}'. Wait for it to end.") from None
+    with lock:
+        yield
 
 
 def _inert(cell: Any) -> Any:
@@ -60,11 +81,6 @@ class RunFolder:
     """Results of different parameters or inputs never mix in one folder."""
 
     path: Path
-
-    def lock(self, purpose: str) -> FileLock:
-        """A lock on this folder. It lives in the cache, and ends with the process that holds it."""
-        name = fingerprint((purpose, str(self.path.resolve())))
-        return FileLock(cache_folder() / "locks" / name)
 
     def check(self, identity: str, inputs: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but results of these parameters and inputs."""
@@ -85,9 +101,13 @@ class RunFolder:
 
     def claim(self, identity: str, inputs: Mapping[str, Any]) -> None:
         """Check the folder, and mark it as this run's."""
-        with self.lock("claim"):
+        self.check(identity, inputs)
+        with FileLock(self.path / ".claim.lock"):
             self.check(identity, inputs)
-            write_json(self.path / "run.json", {"format": FORMAT, "identity": identity})
+            self.mark(identity)
+
+    def mark(self, identity: str) -> None:
+        write_json(self.path / "run.json", {"format": FORMAT, "identity": identity})
 
     def results(self) -> dict[str, dict[str, Any]]:
         """The result of each chapter that has begun here, in the order of the book."""

@@ -19,6 +19,7 @@ from lrhnb.report.sections.e1_inside import E1Inside
 from lrhnb.report.sections.e2a import E2a
 from lrhnb.report.sections.e2b import E2b
 from lrhnb.report.sections.e2c import E2c
+from lrhnb.report.sections.frozen import Frozen
 from lrhnb.report.sections.homology import Homology
 from lrhnb.report.sections.measurement import Measurement
 from lrhnb.report.sections.metric import Metric
@@ -64,7 +65,7 @@ class Parameters(Section):
     out: str | None = Field(
         None, min_length=1, description="The run's folder, by default `runs/<parameters' hash>`."
     )
-    frozen: None = Field(None, description="What `lrhnb freeze` pinned.")
+    frozen: Frozen | None = Field(None, description="What `lrhnb freeze` pinned. Never edit it.")
 
     metric: Metric = Metric()
     e2a: E2a = E2a()
@@ -89,6 +90,12 @@ class Parameters(Section):
         except ValidationError as error:
             raise LrhnbError(_explain(error.errors()[0])) from None
 
+    def with_reasons(self, reasons: Mapping[str, str]) -> "Parameters":
+        """The same run, with more reasons for its deviations."""
+        return self.model_copy(
+            update={"record": Record(reasons={**self.record.reasons, **reasons})}
+        )
+
     def rng(self, purpose: str) -> np.random.Generator:
         """A fresh generator for one purpose, so that no draw depends on what ran before it."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
@@ -98,10 +105,14 @@ class Parameters(Section):
         context = {"source": _public_path, "model": _public_path}
         return self.model_dump(mode="json", exclude={"out"}, context=context)
 
-    def identity(self) -> str:
-        """A hash of all that results depend on. A local file stands for its content."""
+    def contents(self) -> dict[str, Any]:
+        """The values that results depend on, with its content's hash for each local path."""
         context = {"source": _file_identity, "model": _model_identity}
-        return fingerprint(self.model_dump(mode="json", exclude={"out", "record"}, context=context))
+        return self.model_dump(mode="json", exclude={"out", "record", "frozen"}, context=context)
+
+    def identity(self) -> str:
+        """A hash of all that results depend on, and of the freeze that they answer to."""
+        return fingerprint((self.contents(), self.frozen and self.frozen.seal))
 
     def folder(self) -> Path:
         """Where the run's results go."""
@@ -132,6 +143,8 @@ def _explain(error: Any) -> str:
     if error["type"] in ("extra_forbidden", "invalid_key"):
         valid = [*CHAPTERS, *dict(dotted(Parameters().model_dump()))]
         return f"There is no parameter `{key}`. Did you mean `{nearest(key, valid)}`?"
+    if key == "frozen":
+        return "The block `frozen` is damaged, or is from a later lrhnb. Use it as it was written."
     problem = error["msg"].removeprefix("Value error, ")
     return f"`{key}` cannot be {error['input']!r:.100}: {problem[0].lower()}{problem[1:]}."
 

@@ -6,8 +6,10 @@ from typing import Any
 
 import lrhnb
 from lrhnb.cache import implementation, library_versions
-from lrhnb.report.deviations import deviations
+from lrhnb.inputs import respondent
+from lrhnb.report.deviations import PROTOCOL_MODEL, deviations
 from lrhnb.report.folder import FORMAT, RunFolder, write_json
+from lrhnb.report.freezing import overrides
 from lrhnb.report.outcomes import outcomes
 from lrhnb.report.parameters import CHAPTERS, Parameters
 from lrhnb.report.readings import READINGS
@@ -21,12 +23,23 @@ KINDS = {
 }
 
 
+def kind(parameters: Parameters, inputs: Mapping[str, Any]) -> str:
+    """One of `KINDS`. Only a Hub commit shows that weights are the protocol's, never a name."""
+    if parameters.frozen is None:
+        return "exploratory"
+    model, concepts = inputs.get("model", {}), inputs.get("concepts", {})
+    planned = not {"model", "concepts"} & overrides(parameters, inputs).keys()
+    its_model = "commit" in model and model["name"].lower() == PROTOCOL_MODEL.lower()
+    its_concepts = concepts.get("sha256") == respondent.CONCEPTS_SHA256
+    return "execution" if planned and its_model and its_concepts else "replication"
+
+
 def assemble(parameters: Parameters, results: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """The record of the chapters in `results`."""
     inputs = {key: each for result in results.values() for key, each in result["inputs"].items()}
     return {
         "format": FORMAT,
-        "kind": "exploratory",
+        "kind": kind(parameters, inputs),
         "protocol_freeze_date": FREEZE_DATE,
         "parameters": parameters.public(),
         "inputs": inputs,

@@ -1,0 +1,46 @@
+"""Commands that make a run citable: freezing its design, and comparing it with a rerun."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lrhnb.cli.book import ParametersArgument, SetOption
+
+
+def freeze(
+    parameters: ParametersArgument,
+    overrides: SetOption = None,
+    out: Annotated[
+        Path | None, typer.Option(help="The frozen file. By default <name>.frozen.yaml, here.")
+    ] = None,
+) -> None:
+    """Pin the models' commits, the inputs' hashes, every value and the implementation."""
+    from lrhnb.report import freezing
+    from lrhnb.report.parameter_files import read_parameters
+    from lrhnb.report.parameters import Parameters
+
+    frozen = freezing.freeze(Parameters.of(read_parameters(parameters, overrides or ())))
+    path = out or Path(f"{Path(parameters).stem}.frozen.yaml")
+    freezing.write_frozen(frozen, path)
+    typer.echo(f"Frozen: {path}\nSeal:   {frozen.frozen and frozen.frozen.seal}")
+    typer.echo(f"Publish the file or its seal, and then run `lrhnb run {path}`.")
+
+
+def compare(
+    first: Annotated[Path, typer.Argument(help="A run's folder, or its record.json.")],
+    second: Annotated[Path, typer.Argument(help="Another.")],
+    tolerance: Annotated[
+        float | None,
+        typer.Option(min=0, help="Relative, by default 0.001. A tenth of it is the absolute one."),
+    ] = None,
+) -> None:
+    """Check that two records have the same verdicts, and statistics within a tolerance."""
+    from lrhnb.report.agreement import RELATIVE, differences
+    from lrhnb.report.folder import read_record
+
+    relative = RELATIVE if tolerance is None else tolerance
+    lines = differences(read_record(first), read_record(second), relative)
+    typer.echo("\n".join(lines) or "The records agree.")
+    if lines:
+        raise typer.Exit(1)

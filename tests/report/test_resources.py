@@ -1,0 +1,139 @@
+import json
+import shutil
+from types import SimpleNamespace
+
+import huggingface_hub
+import pytest
+import torch
+import transformers
+
+from lrhnb.errors import LrhnbError
+from lrhnb.models import placement
+from lrhnb.models.checkpoint import INDEX
+from lrhnb.report import resources, runner
+from lrhnb.report.freezing import freeze
+from lrhnb.report.parameters import CHAPTERS, Parameters
+from tests.stand_in_hub import COMMIT, stand_in_hub
+from tests.tiny import tiny_model
+
+GB = 10**9
+
+
+@pytest.fixture(scope="module")
+def sharded(small_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sharded")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(small_run["model"])
+    model = tiny_model(vocab_size=len(tokenizer)).bfloat16()
+    model.save_pretrained(folder, max_shard_size="50KB")
+    tokenizer.save_pretrained(folder)
+    (folder / "pytorch_model.bin").write_text("a pickle")
+    (folder / "modeling_mine.py").write_text("raise SystemExit")
+    return folder
+
+
+@pytest.fixture
+def hub(sharded, small_run, tmp_path, monkeypatch):
+    repositories = {"lab/model": sharded, "lab/partner": sharded, "lab/text": tmp_path / "text"}
+    shutil.copytree(small_run["corpus"], tmp_path / "text")
+    with stand_in_hub(repositories, tmp_path / "home") as hub:
+        address, constants = hub.environment["HF_ENDPOINT"], huggingface_hub.constants
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for name, value in {"ENDPOINT": address, "HF_HUB_CACHE": tmp_path / "hub"}.items():
+            monkeypatch.setattr(constants, name, str(value))
+        monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        yield hub
+
+
+@pytest.fixture
+def parameters(small_run, tmp_path):
+    remote = {"model": "lab/model", "partner": "lab/partner", "out": str(tmp_path / "out")}
+    corpus = f"hf://datasets/lab/text@{COMMIT}/0.txt"
+    return Parameters.of(small_run | remote | {"corpus": corpus})
+
+
+def large_downloads(hub):
+    return [name for name in hub.downloads if not name.endswith(".json")]
+
+
+def claim_size(hub, sharded, total):
+    shards = list(sharded.glob("*.safetensors"))
+    hub.sizes |= {shard.name: total // len(shards) for shard in shards}
+
+
+def need(plan, resource):
+    return next(need for need in plan.needs if need.resource.startswith(resource))
+
+
+def memory(monkeypatch, available):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=available))
+    monkeypatch.setattr(resources, "memory_limit", lambda: available)
+
+
+def test_every_chapter_is_costed():
+    kinds = ("_HEAD_ONLY", "_ONE_NETWORK", "_EACH_IN_TURN", "_BOTH_AT_ONCE")
+    costed = [name for kind in kinds for name in getattr(resources, kind)]
+    assert sorted([*costed, "record"]) == sorted(CHAPTERS)
+
+
+def test_e2_downloads_only_the_shard_that_holds_the_head(hub, sharded, parameters):
+    weights = json.loads((sharded / INDEX).read_text())["weight_map"]
+    assert len(set(weights.values())) > 2
+    runner.check_inputs(parameters, ["metric", "e2a", "e2b"])
+    assert large_downloads(hub) == [f"lab/model/{weights['lm_head.weight']}"]
+
+
+def test_a_dry_run_or_a_freeze_downloads_no_weights(hub, sharded, parameters):
+    claim_size(hub, sharded, 12 * GB)
+    plan = runner.dry_run(parameters.model_copy(update={"device": "cpu"}), ["e1"])
+    assert "24.0 GB of weights in float32 on cpu, 12.0 GB to download" in str(plan)
+    assert 24 * GB < need(plan, "Memory").needed < 26 * GB
+    assert need(runner.dry_run(parameters, ["e2b"]), "Memory").needed < 2 * GB
+    assert large_downloads(hub) == []
+    assert freeze(parameters).model == f"lab/model@{COMMIT}"
+    assert large_downloads(hub) == ["lab/text/0.txt"]
+
+
+def test_a_gated_partner_stops_the_run_before_any_download(hub, parameters, tmp_path):
+    hub.gated.add("lab/partner")
+    with pytest.raises(LrhnbError, match=r"lab/partner.*request access"):
+        runner.run(parameters, ["e1", "alignment"])
+    assert large_downloads(hub) == []
+    assert not (tmp_path / "out").exists()
+
+
+def test_too_little_memory_is_refused_unless_weights_may_stay_on_disk(
+    hub, sharded, parameters, monkeypatch
+):
+    claim_size(hub, sharded, 6 * GB)
+    memory(monkeypatch, 8 * GB)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=100 * GB))
+    on_cpu = parameters.model_copy(update={"device": "cpu"})
+    with pytest.raises(LrhnbError, match=r"Memory: this run needs about 12\.\d GB.* 8\.0 GB"):
+        runner.run(on_cpu, ["e1"])
+    assert large_downloads(hub) == []
+    runner.dry_run(on_cpu.model_copy(update={"dtype": "bfloat16"}), ["e1"]).require()
+    monkeypatch.setenv(placement.MAX_MEMORY, "cpu=4GB")
+    runner.dry_run(on_cpu, ["e1"]).require()
+
+
+def test_too_little_disk_is_refused(hub, sharded, parameters, monkeypatch):
+    claim_size(hub, sharded, 60 * GB)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=GB))
+    with pytest.raises(LrhnbError, match=r"Disk.*there is 1\.0 GB"):
+        runner.run(parameters, ["e2b"])
+    assert large_downloads(hub) == []
+
+
+def test_weights_fill_the_gpus_and_only_the_rest_needs_memory(monkeypatch):
+    memory(monkeypatch, 64 * GB)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda gpu: ([80 * GB, 10 * GB][gpu], 80 * GB))
+    cuda = torch.device("cuda")
+    assert placement.room_for_weights(cuda) == {0: 68 * GB, 1: 0, "cpu": 64 * GB}
+    assert list(placement.room_for_weights(torch.device("cuda:1"))) == [1, "cpu"]
+    main, gpus = resources._memory([(5 * GB, 100 * GB)], cuda, models=1)
+    assert main.needed == pytest.approx((5 + 32) * GB, abs=2 * GB)
+    resources.Plan([], [main, gpus]).require()
+    assert "offloaded" in str(resources.Plan([], [gpus]))

@@ -1,0 +1,214 @@
+"""The runner on a book of short chapters, which obey files in the folder where they run."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from lrhnb.cache import cached_file
+from lrhnb.errors import LrhnbError
+from lrhnb.report import runner, shipped, stage
+from lrhnb.report.folder import RunFolder
+from lrhnb.report.parameters import Parameters
+
+CHAPTER = """
+# %% tags=["parameters"]
+out = None
+seed = 42
+
+# %%
+import json, os, time
+from pathlib import Path
+
+with open("executed", "a") as log:
+    print("NAME", os.getpid(), file=log)
+while Path("hold NAME").exists():
+    time.sleep(0.1)
+if Path("kill NAME").exists():
+    os.kill(os.getpid(), 9)
+assert not Path("fail NAME").exists(), f"no luck in {Path.cwd() / 'a file'}"
+Path(out, "results").mkdir(exist_ok=True)
+result = {"format": 1, "status": "completed", "statistics": {"seed": seed}, "inputs": {}}
+if "NAME" == "record":
+    results = {f.stem: json.loads(f.read_text()) for f in sorted(Path(out).glob("results/*"))}
+    Path(out, "record.json").write_text(json.dumps({"format": 1, "results": results}))
+else:
+    Path(out, "results", "NAME.json").write_text(json.dumps(result))
+"""
+HEADER = "# ---\n# jupyter:\n#   kernelspec:\n" + "".join(
+    f"#     {line}\n" for line in ("display_name: Python 3", "language: python", "name: python3")
+)
+DRIVER = """
+import signal
+from pathlib import Path
+from lrhnb.report import runner, shipped
+from lrhnb.report.parameters import Parameters
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+shipped.shipped = Path
+runner.check_inputs = lambda *_: {}
+runner.run(Parameters(out="out"), check_resources=False, site=False)
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(shipped, "shipped", Path)
+    monkeypatch.setattr(runner, "check_inputs", lambda *_: {})
+    Path("notebooks").mkdir()
+    for stem in ("02_e2a", "03_e2b", "14_record"):
+        source = HEADER + "# ---\n" + CHAPTER.replace("NAME", stem[3:])
+        Path("notebooks", f"{stem}.py").write_text(source)
+
+    def start(only=None, **values):
+        Path("executed").unlink(missing_ok=True)
+        parameters = Parameters(out="out", **values)
+        return runner.run(parameters, only, check_resources=False, site=False)
+
+    return start
+
+
+def executed():
+    """Each chapter that has begun, and its kernel."""
+    lines = Path("executed").read_text().splitlines() if Path("executed").exists() else []
+    return {name: int(pid) for name, pid in map(str.split, lines)}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def statuses(folder):
+    return {name: result["status"] for name, result in folder.record()["results"].items()}
+
+
+@pytest.mark.book
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
+def test_an_interrupted_run_goes_on_and_leaves_no_kernel(run, how, monkeypatch, tmp_path):
+    Path("hold e2b").touch()
+    first = subprocess.Popen([sys.executable, "-c", DRIVER], start_new_session=True)
+    try:
+        wait_until(lambda: "e2b" in executed())
+        kernel = executed()["e2b"]
+        monkeypatch.setenv("LRHNB_CACHE", str(tmp_path / "another user's cache"))
+        with pytest.raises(LrhnbError, match="Another run is writing"):
+            run()
+        os.killpg(first.pid, how)
+        assert first.wait(60) != 0
+        wait_until(lambda: is_gone(kernel))
+    finally:
+        Path("hold e2b").unlink()
+        first.kill()
+    assert not Path("out/record.json").exists()
+
+    ended = run()
+    assert list(executed()) == ["e2b", "record"]
+    assert statuses(ended.folder) == {"e2a": "completed", "e2b": "completed"}
+    assert not Path("out", stage.STAGE).exists()
+    assert not list(Path("out").rglob(".*.ipynb"))
+
+
+@pytest.mark.book
+def test_a_failure_is_recorded_then_retried_and_never_costs_a_finished_record(run, tmp_path):
+    Path("fail e2a").touch()
+    ended = run()
+    assert statuses(ended.folder) == {"e2a": "failed", "e2b": "completed"}
+    assert "no luck in a file" in ended.folder.record()["results"]["e2a"]["error"]
+    assert str(tmp_path) not in Path("out/notebooks/02_e2a.ipynb").read_text()
+
+    Path("fail e2a").unlink()
+    assert run().failures == {}
+    assert list(executed()) == ["e2a", "record"]
+    finished = Path("out/record.json").read_bytes()
+
+    Path("kill e2b").touch()
+    ended = run()
+    assert list(executed()) == ["e2a", "e2b", "record"]
+    assert "kernel died" in ended.failures["e2b"]
+    assert statuses(ended.folder)["e2b"] == "failed"
+    with pytest.raises(LrhnbError, match="other parameters"):
+        run(seed=1)
+    assert Path("out/record.json").read_bytes() == finished
+
+
+@pytest.mark.book
+def test_a_disk_that_fills_while_publishing_costs_no_chapter(run, monkeypatch):
+    def fill(source, target):
+        Path(target).write_text("{")
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stage.shutil, "copyfile", fill)
+        with pytest.raises(OSError, match="No space"):
+            run(["e2a"])
+    assert statuses(run(["e2a"]).folder) == {"e2a": "completed"}
+    assert list(executed()) == ["record"]
+    assert statuses(run(["e2b"]).folder) == {"e2a": "completed", "e2b": "completed"}
+
+
+@pytest.mark.parametrize("change", [None, "parameters", "input", "chapter", "table"])
+def test_finished_work_is_kept_only_if_nothing_has_changed(run, change):
+    final, inputs = RunFolder(Path("out")), {"model": {"commit": "a"}}
+    first = stage.Stage(final, "plan", inputs)
+    first.folder.write_result("e2a", {"status": "completed", "inputs": inputs, "tables": ["t"]})
+    table, notebook, _ = stage.chapter_files(first.folder, "e2a")
+    for file in (table, notebook):
+        file.parent.mkdir()
+        file.touch()
+    first.note_finished("e2a")
+    if change == "chapter":
+        Path("notebooks/02_e2a.py").write_text("# edited")
+    if change == "table":
+        table.unlink()
+    inputs = {"model": {"commit": "b"}} if change == "input" else inputs
+    second = stage.Stage(final, "other" if change == "parameters" else "plan", inputs)
+    assert second.has_finished("e2a") == notebook.exists() == (change is None)
+    assert json.loads((second.folder.path / "run.json").read_text())["format"] == 1
+
+
+def test_a_half_written_cache_entry_is_never_read():
+    def fill(path):
+        path.write_text("ha")
+        raise OSError(28, "No space left on device")
+
+    with pytest.raises(OSError, match="No space"):
+        cached_file("half", fill)
+    entry = cached_file("half", lambda path: path.write_text("whole"))
+    assert entry.read_text() == "whole"
+    assert not entry.with_suffix(".partial").exists()
+
+
+def test_processes_that_share_a_cache_compute_an_entry_once(tmp_path):
+    script = f"""
+import os, time
+from lrhnb.cache import cached_file
+
+def write(path):
+    print("computed", file=open({str(tmp_path / "log")!r}, "a"), flush=True)
+    path.write_text("begun")
+    time.sleep(0.5)
+    path.write_text(str(os.getpid()))
+
+print(cached_file("shared", write).read_text())
+"""
+    both = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) for _ in "ab"]
+    first, second = (int(process.communicate()[0]) for process in both)
+    assert first == second
+    assert (tmp_path / "log").read_text() == "computed\n"

@@ -1,0 +1,42 @@
+import pytest
+import torch
+
+from lrhnb.report.agreement import differences
+from lrhnb.report.parameters import Parameters
+from lrhnb.report.runner import run
+
+
+def record_of(values, chapters):
+    ended = run(Parameters.of(values), chapters, site=False)
+    assert ended.failures == {}
+    return ended.folder.record()
+
+
+@pytest.mark.book
+def test_a_changed_threshold_recomputes_nothing(small_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LRHNB_CACHE", str(tmp_path / "cache"))
+
+    def entries():
+        files = (tmp_path / "cache").glob("*/*")
+        return {file.name: file.stat().st_mtime_ns for file in files if not file.suffix}
+
+    strict = record_of(small_run | {"e1": {"max_leakage": 1e-6}}, ["e1"])
+    stored = entries()
+    lenient = record_of(small_run | {"e1": {"max_leakage": 1e6}}, ["e1"])
+    assert len(stored) >= 5
+    assert entries() == stored
+    assert strict["results"]["e1"]["verdicts"]["E1 leakage"] != "lrh"
+    assert lenient["results"]["e1"]["verdicts"]["E1 leakage"] == "lrh"
+
+
+@pytest.mark.book
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_a_gpu_writes_the_record_that_a_cpu_writes(small_run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cpu, gpu = (
+        record_of(small_run | {"device": device, "dtype": "float32"}, ["e2b", "e1", "e1_inside"])
+        for device in ("cpu", "cuda")
+    )
+    assert gpu["results"]["e1"]["environment"]["model"]["device"] == "cuda"
+    assert differences(cpu, gpu) == []
