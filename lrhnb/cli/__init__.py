@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from lrhnb.cli import book, generate, records
+from lrhnb.cli import book, generate, records, survey
 from lrhnb.errors import LrhnbError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.command()(book.run)
 app.command()(records.freeze)
 app.command()(records.compare)
+app.command()(survey.survey)
 app.command()(book.init)
 app.command()(book.site)
 app.command()(generate.generate)

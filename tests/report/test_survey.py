@@ -1,0 +1,155 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+import yaml
+
+from lrhnb.errors import LrhnbError
+from lrhnb.report import survey
+from lrhnb.report.folder import RunFolder, write_json
+from lrhnb.report.parameters import Parameters
+from lrhnb.report.survey_page import Entry, write_comparison
+from lrhnb.report.survey_worker import Reply, pack, unpack
+
+LRHNB = [sys.executable, "-m", "lrhnb"]
+
+
+def wait_for(find):
+    deadline = time.monotonic() + 240
+    while not (found := find()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
+
+
+@contextmanager
+def cluster(folder):
+    """A scheduler and two workers on loopback, each worker with its own folder and cache."""
+    dask, announcement = [sys.executable, "-m", "dask"], folder / "scheduler.json"
+    shared = ["--host", "127.0.0.1", "--scheduler-file", announcement, "--no-dashboard"]
+    shared += ["--dashboard-address", "127.0.0.1:0"]
+    processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *shared])]
+    try:
+        address = json.loads(wait_for(lambda: announcement.exists() and announcement.read_text()))
+        for home in (folder / "worker 1", folder / "worker 2"):
+            home.mkdir()
+            line = [*dask, "worker", "--nthreads", "1", "--no-nanny", *shared]
+            environment = os.environ | {"LRHNB_CACHE": str(home)}
+            processes.append(subprocess.Popen(line, cwd=home, env=environment))
+        yield address["address"], [psutil.Process(each.pid) for each in processes[1:]]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def with_a_kernel(workers):
+    """A worker that has reached a chapter, and the processes below it."""
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            below = worker.children(recursive=True)
+            if any("ipykernel" in " ".join(each.cmdline()) for each in below):
+                return worker, below
+    return None
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.book
+def test_a_failed_model_and_a_lost_worker_cost_only_their_own_work(small_run, tmp_path):
+    home = tmp_path / "client"
+    for key in ("concepts", "model"):
+        shutil.copytree(small_run[key], home / key)
+    (home / "p.yaml").write_text(yaml.safe_dump({"concepts": "concepts"}))
+    (home / "broken").mkdir()
+    line = [*LRHNB, "survey", "p.yaml", "model", "broken", "--only", "e2b", "--out", "s"]
+
+    with cluster(tmp_path) as (address, workers):
+        client = subprocess.Popen([*line, "--scheduler", address], cwd=home)
+        try:
+            worker, below = wait_for(lambda: with_a_kernel(workers))
+            shutil.move(home / "concepts", home / "out of reach")
+            worker.kill()
+            wait_for(lambda: all(map(is_gone, below)))
+            assert client.wait(400) == 1
+        finally:
+            client.kill()
+    (home / "out of reach").rename(home / "concepts")
+    good, bad = json.loads((home / "s/survey.json").read_text())["models"]
+    assert (good["status"], list(good["verdicts"])) == ("completed", ["E2b"])
+    assert (bad["status"], "config.json" in bad["error"]) == ("failed", True)
+    assert "broken failed" in (home / "s/index.html").read_text()
+    first = (home / "s/models/model/record.json").stat().st_mtime_ns
+
+    shutil.copytree(small_run["partner"], home / "broken", dirs_exist_ok=True)
+    assert subprocess.run(line, cwd=home).returncode == 0
+    assert (home / "s/models/model/record.json").stat().st_mtime_ns == first
+    assert list(pd.read_csv(home / "s/tables/verdicts.csv").model) == ["model", "broken"]
+    for file in (home / "s").rglob("*.*"):
+        assert file.is_dir() or str(tmp_path) not in file.read_text()
+
+
+def test_local_inputs_travel_with_the_task(small_run, tmp_path, monkeypatch):
+    parameters, files = Parameters.of(small_run), {}
+    values = survey._portable(parameters, files)
+    unpack(pack(files), tmp_path / "inputs")
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    assert Path(values["corpus"]).resolve().is_relative_to(tmp_path)
+    assert Parameters.of(values).identity() == parameters.identity()
+    assert Parameters.of(values).public() == parameters.public()
+
+
+def test_each_model_has_a_public_name_and_a_folder_of_its_own():
+    models = ["lab/m@step1", "lab/m@step2", "/a/last", "/b/last", "lab/m@step1", "lab-m@step1"]
+    names = list(survey._runs(Parameters(), models))
+    assert names == ["lab/m@step1", "lab/m@step2", "last", "last (2)", "lab-m@step1 (2)"]
+
+
+def reply(folder, result, commit="a"):
+    run, inputs = RunFolder(folder), {"model": {"commit": commit}}
+    run.mark("plan")
+    run.write_result("e2b", result | {"inputs": inputs})
+    record = {"format": 1, "kind": "exploratory", "inputs": inputs, "results": run.results()}
+    write_json(folder / "record.json", record)
+    return Reply(pack({".": folder}))
+
+
+def test_a_finished_record_outlives_a_failed_or_different_run(tmp_path):
+    done = {"status": "completed", "statistics": {"x": 1}}
+    whole = survey._receive("m", reply(tmp_path / "1", done), tmp_path)
+    kept = (whole.folder / "record.json").read_bytes()
+    failed = reply(tmp_path / "2", {"status": "failed", "error": "no luck", "statistics": {}})
+    assert survey._receive("m", failed, tmp_path).error == "e2b: no luck"
+    assert "has changed" in survey._receive("m", reply(tmp_path / "3", done, "b"), tmp_path).error
+    assert (whole.folder / "record.json").read_bytes() == kept
+
+
+def test_names_and_errors_stay_text_on_the_page(tmp_path):
+    result = {"status": "completed", "statistics": {"x": 0.125}, "verdicts": {"E2b": "lrh"}}
+    reply(tmp_path / "m", result)
+    table = pd.DataFrame({"p": [0.8, 1, 1.2], "mean_abs_cos": [0.2, 0.1, 0.3]})
+    RunFolder(tmp_path / "m").write_table("e2b", table)
+    entries = [Entry(r"<i>$\bad$", tmp_path / "m"), Entry("other", None, "<script>")]
+    write_comparison(tmp_path, entries, Parameters())
+    page = (tmp_path / "index.html").read_text()
+    assert all(text in page for text in ("<td>LRH</td>", "<td>0.125</td>", "<img alt="))
+    assert not any(text in page for text in ("<i>", "<script>"))
+
+
+def test_a_folder_of_other_files_is_refused(tmp_path):
+    (tmp_path / "index.html").write_text("mine")
+    with pytest.raises(LrhnbError, match="not a survey's"):
+        survey.survey(Parameters(out=str(tmp_path)), ["lab/model"])
