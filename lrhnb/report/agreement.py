@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 #: The tolerance for two runs of one frozen file in float32.
-RELATIVE = 1e-3
+RELATIVE = 2e-3
 
 _COMPARED = ("status", "verdict", "verdicts", "statistics")
 

@@ -24,6 +24,7 @@ _HEAD_ONLY = {"metric", "e2a", "e2b", "e2c", "power"}
 _ONE_NETWORK = {"e1", "e1_inside", "measurement"}
 _EACH_IN_TURN = {"alignment", "ricci_flow", "homology", "sheaf"}
 _BOTH_AT_ONCE = {"reflection"}
+_READ_THE_CORPUS = {"e2c", "power", *_ONE_NETWORK, *_BOTH_AT_ONCE}
 
 #: The libraries in a chapter's kernel.
 _KERNEL_BYTES = 0.7e9
@@ -114,7 +115,7 @@ def plan(inputs: Inputs, chapters: Sequence[str]) -> Plan:
     reads = [_describe(*each) for each in zip(keys, handles, models, strict=True)]
 
     sources = [parameters.corpus] if isinstance(parameters.corpus, str) else parameters.corpus
-    corpus = [_corpus_size(source) for source in sources if chosen & {"e2c", *_ONE_NETWORK}]
+    corpus = [_corpus_size(source) for source in sources if chosen & _READ_THE_CORPUS]
     if corpus:
         reads.append(f"corpus: {_gb(sum(size.to_download for size in corpus))} to download")
     # A token is four bytes, and stands for about two of compressed text.

@@ -4,6 +4,7 @@ Work happens in a `Stage` inside the run's folder, and moves out when the record
 chapter has completed the stage stays, and the same command goes on from it.
 """
 
+import gc
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -62,6 +63,8 @@ def run(
         plan.require()
     print("Checking the inputs", file=sys.stderr)
     inputs = check_inputs(parameters, chapters)
+    # The checks may have read a head of several gigabytes, which each kernel reads again.
+    gc.collect()
 
     with exclusive(folder.path):
         folder.check(identity, inputs)
