@@ -15,6 +15,7 @@ import joblib
 import numpy as np
 import platformdirs
 from filelock import FileLock
+from pydantic import BaseModel
 
 from lrhnb.files import sha256, visible_files
 
@@ -83,6 +84,8 @@ def _parts(value: Any) -> Iterator[Any]:
     elif dataclasses.is_dataclass(value):
         fields = [getattr(value, f.name) for f in dataclasses.fields(value) if f.compare]
         yield from _parts((type(value).__qualname__, fields))
+    elif isinstance(value, BaseModel):
+        yield from _parts((type(value).__qualname__, dict(value)))
     elif _is_ours(value):
         yield f"function {value.__module__}.{value.__qualname__};".encode()
     else:
