@@ -6,7 +6,7 @@ from scipy import stats
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.protocol.directions import Separable
-from lrhnb.protocol.metric import cosines, whiten
+from lrhnb.protocol.metric import Whitened, cosines, whiten
 from lrhnb.protocol.scatter import scatter
 
 
@@ -61,11 +61,19 @@ def frequency_gram(gamma: Floats, directions: Floats, counts: Ints, rank: int) -
 
     None if the tokens that occur span fewer than the `rank` dimensions of the whole vocabulary.
     """
+    whitened = frequency_whitened(gamma, directions, counts, rank)
+    return None if whitened is None else whitened.gram
+
+
+def frequency_whitened(
+    gamma: Floats, directions: Floats, counts: Ints, rank: int
+) -> Whitened | None:
+    """The directions in coordinates where `frequency_gram` is their ordinary dot product."""
     counts = counts[: len(gamma)]
     if np.count_nonzero(counts) <= rank:
         return None
     whitened = whiten(directions, scatter(gamma, counts))
-    return whitened.gram if whitened.rank >= rank else None
+    return whitened if whitened.rank >= rank else None
 
 
 def corpus_too_small(counts: Ints, rank: int) -> LrhnbError:

@@ -1,0 +1,130 @@
+"""Other word lists, other halves of the vocabulary and other corpora that we might have had.
+
+Pairs of concepts are never the unit. They have concepts in common, so we redraw what is
+underneath them and compute every cosine again.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from lrhnb.arrays import Floats, Ints
+from lrhnb.inputs.token_stream import END, TokenStream
+from lrhnb.progress import track
+from lrhnb.protocol.directions import Separable
+from lrhnb.protocol.e2 import frequency_gram
+from lrhnb.protocol.folds import word_groups
+from lrhnb.protocol.metric import Spectrum, cosines, whiten
+from lrhnb.protocol.scatter import Scatter, scatter
+
+_TINY = 1e-100
+
+
+def _multiplicities(units: int, count: int, rng: np.random.Generator) -> Ints:
+    """How often each unit is drawn, (count, units). Drawing n − 1 makes the variance unbiased."""
+    return rng.multinomial(max(units - 1, 1), np.full(units, 1 / units), count)
+
+
+@dataclass(frozen=True)
+class PairBootstrap:
+    """Resamples of every concept's list. Pairs that share a word are drawn together."""
+
+    weights: list[Floats]  #: for each concept (resamples, its pairs), with rows that sum to 1
+    freedom: int  #: the groups of pairs, less one for each concept
+
+    @classmethod
+    def draw(cls, tokens: Sequence[Ints], count: int, rng: np.random.Generator) -> "PairBootstrap":
+        groups = [word_groups(pairs) for pairs in tokens]
+        drawn = [_multiplicities(labels.max() + 1, count, rng)[:, labels] for labels in groups]
+        weights = [each / each.sum(axis=1, keepdims=True) for each in drawn]
+        return cls(weights, int(sum(labels.max() for labels in groups)))
+
+    def __len__(self) -> int:
+        return len(self.weights[0])
+
+    def grams(self, whitened: Floats) -> Floats:
+        """The inner products of the resampled directions: (resamples, concepts, concepts).
+
+        `whitened` (word pairs, rank) holds the differences where the metric is Euclidean, so all
+        resamples share one factorisation. A resample's own noise lengthens it, which would shrink
+        its cosines and their spread, so its squared length is scaled back, on average, to the
+        observed one. Products are in single precision, whose error is far below resampling's.
+        """
+        size = max(float(whitened.max()), -float(whitened.min()), _TINY)
+        rows = np.divide(whitened, size, out=np.empty(whitened.shape, np.float32))
+        # With pairs along the first axis, a sum over one list runs over contiguous memory.
+        products, weights = rows @ rows.T, np.hstack(self.weights).T.astype(np.float32, order="C")
+        edges = np.cumsum([0, *(each.shape[1] for each in self.weights)])
+        lists = [slice(*ends) for ends in itertools.pairwise(edges)]
+        grams = np.empty((len(lists), len(lists), len(self)))
+        for w, own in enumerate(lists):
+            against = products[: own.stop, own] @ weights[own]
+            for z, other in enumerate(lists[: w + 1]):
+                grams[w, z] = grams[z, w] = np.einsum("ib,ib->b", against[other], weights[other])
+            # A resample whose pairs cancel has no direction, and so counts as orthogonal to all.
+            squares = np.maximum(grams[w, w], _TINY)
+            grams[w, w] = squares * max(float(products[own, own].mean()), _TINY) / squares.mean()
+        return grams.transpose(2, 0, 1) * size**2
+
+    def curves(
+        self, differences: Floats, spectrum: Spectrum, exponents: Floats, separable: Separable
+    ) -> Floats:
+        """E2b's mean |cos| in each resample and at each exponent: (resamples, exponents).
+
+        Resampling raises the curve's floor, which would flatten it, so the resampled curves are
+        shifted to average the observed one.
+        """
+        along = differences @ spectrum.vectors
+        ends = np.cumsum([each.shape[1] for each in self.weights])[:-1]
+        directions = np.array([rows.mean(axis=0) for rows in np.split(along, ends)])
+        curves = np.empty((len(self), len(exponents)))
+        for index, p in enumerate(track(exponents, "Resampling word pairs")):
+            scale = spectrum.values ** (-p / 2)
+            redrawn, observed = (
+                np.abs(separable(cosines(gram))).mean(axis=-1)
+                for gram in (self.grams(along * scale), directions * scale**2 @ directions.T)
+            )
+            curves[:, index] = redrawn - redrawn.mean() + observed
+        return np.maximum(curves, 0)
+
+
+def split_grams(
+    gamma: Floats, directions: Floats, whole: Scatter, count: int, rng: np.random.Generator
+) -> Floats:
+    """U Cov⁻¹ Uᵀ in both halves of `count` fresh splits: (count, 2, concepts, concepts).
+
+    `whole` is the scatter of all of `gamma`. One half is summed, and the other is what remains.
+    """
+    grams = np.empty((count, 2, len(directions), len(directions)))
+    for index in track(range(count), "Splitting the vocabulary"):
+        first = scatter(gamma, rng.permutation(len(gamma)) < len(gamma) // 2)
+        grams[index] = [whiten(directions, half).gram for half in (first, _without(whole, first))]
+    return grams
+
+
+def _without(whole: Scatter, part: Scatter) -> Scatter:
+    return whole + Scatter(-part.rows, -part.weight, part.mean, -part.matrix)
+
+
+def document_counts(stream: TokenStream, count: int, rng: np.random.Generator) -> tuple[Ints, int]:
+    """Token counts (count, vocabulary) of corpora redrawn by document, and how many there are."""
+    documents = sum(int((block == END).sum()) for block in stream.blocks())
+    drawn = _multiplicities(documents, count, rng)
+    counts, first = np.zeros((count, stream.vocabulary), dtype=np.int64), 0
+    for block in stream.blocks():
+        ends = block == END
+        cells, size = (np.cumsum(ends)[~ends], block[~ends]), int(ends.sum())
+        ones = np.ones(len(block) - size, dtype=np.int64)
+        table = sparse.csr_array((ones, cells), shape=(size, stream.vocabulary))
+        counts += drawn[:, first : first + size] @ table
+        first += size
+    return counts, documents
+
+
+def frequency_grams(gamma: Floats, directions: Floats, counts: Ints, rank: int) -> list[Floats]:
+    """`frequency_gram` for each row of `counts`, less those whose tokens do not span the space."""
+    grams = (frequency_gram(gamma, directions, row, rank) for row in track(counts, "Reweighting"))
+    return [gram for gram in grams if gram is not None]
