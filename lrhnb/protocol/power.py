@@ -1,0 +1,223 @@
+"""How often each rule gives each verdict, in worlds where we know which is right.
+
+`judge_world` runs the protocol on one planted unembedding. `power_study` gets the same shares
+far sooner. A rule sees the vocabulary only through three covariances, which hardly differ between
+vocabularies of one design, so it draws one vocabulary for each world and many sets of concepts.
+"""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from lrhnb.arrays import Floats
+from lrhnb.errors import LrhnbError
+from lrhnb.progress import track
+from lrhnb.protocol.curves import Outcome, grid, judge
+from lrhnb.protocol.directions import concept_directions, pair_differences
+from lrhnb.protocol.e1 import choose_off_targets
+from lrhnb.protocol.e1_resampling import affine_outcomes
+from lrhnb.protocol.e2 import frequency_gram, frequency_whitened, surrogate_drifts
+from lrhnb.protocol.folds import Folds
+from lrhnb.protocol.metric import cosines, decompose, whiten
+from lrhnb.protocol.noise_free import NAME, noise_free_rule
+from lrhnb.protocol.planted import Breaks, Concepts, Design, World, readout_curves, white_vocabulary
+from lrhnb.protocol.rules import e2a_rule, e2b_rule, e2c_rule, leakage_rule, monotonicity_rule
+from lrhnb.protocol.ruling import Ruling, Verdict
+from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.thresholds import E1Thresholds, E2aThresholds, E2bThresholds, E2cThresholds
+
+#: The true world's name.
+TRUE = "lrh"
+#: The broken world that each rule is meant to detect.
+AIMED_AT = {
+    "E2a": "regions",
+    "E2b": "exponent",
+    NAME: "exponent",
+    "E2c": "frequency",
+    "E1 monotonicity": "readout",
+    "E1 leakage": "readout",
+}
+_SURROGATES = 20
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The thresholds and grids to judge by. The defaults are the protocol's."""
+
+    e2a: E2aThresholds = field(default_factory=E2aThresholds)
+    e2b: E2bThresholds = field(default_factory=E2bThresholds)
+    e2c: E2cThresholds = field(default_factory=E2cThresholds)
+    e1: E1Thresholds = field(default_factory=E1Thresholds)
+    exponents: Floats = field(default_factory=lambda: grid(0, 1.5, 0.05))
+    kappas: Floats = field(default_factory=lambda: grid(-8, 8, 0.25))
+    margin: float = 0.5  #: of `noise_free_rule`
+    level: float = 0.05
+
+
+def judge_world(world: World, rules: Rules, rng: np.random.Generator) -> dict[str, Ruling]:
+    """Every rule that can be measured, computed from the world's rows as from a real model's."""
+    gamma, separable = world.gamma, world.design.separable
+    directions, halves = concept_directions(gamma, world.tokens), scatter_halves(gamma, rng)
+    spectrum = decompose(halves[0] + halves[1])
+    gram, rank = spectrum.gram(directions), spectrum.rank
+    rulings: list[Ruling | None] = []
+    if len(gamma) // 2 > rank:
+        cos_1, cos_2 = (separable(cosines(whiten(directions, half).gram)) for half in halves)
+        surrogates = surrogate_drifts(gram, separable, len(gamma), rank, _SURROGATES, rng)
+        rulings.append(e2a_rule(cos_1, cos_2, float(surrogates.mean()), rules.e2a))
+    curve = np.abs(separable(cosines(spectrum.gram(directions, rules.exponents)))).mean(axis=1)
+    rulings.append(e2b_rule(rules.exponents, curve, rules.e2b))
+    along = pair_differences(gamma, np.concatenate(world.tokens)) @ spectrum.vectors
+    folds = Folds.of(world.tokens, separable)
+    rulings.append(noise_free_rule(along, spectrum.values, folds, rules.margin, rules.level))
+    if (weighted := frequency_gram(gamma, directions, world.design.counts, rank)) is not None:
+        rulings.append(e2c_rule(separable(cosines(gram)), separable(cosines(weighted)), rules.e2c))
+    curves, off_targets = (
+        world.curves(cosines(gram), rules.kappas),
+        choose_off_targets(separable, rng),
+    )
+    outcomes = [judge(curves[w], w, z, rules.e1) for w, z in enumerate(off_targets)]
+    return {ruling.name: ruling for ruling in rulings + _e1(outcomes, rules) if ruling}
+
+
+def _e1(outcomes: Sequence[Outcome], rules: Rules) -> list[Ruling | None]:
+    return [monotonicity_rule(outcomes, rules.e1), leakage_rule(outcomes, rules.e1)]
+
+
+@dataclass(frozen=True)
+class PowerStudy:
+    """`shares` has a row for each rule, world and noise. A rule that cannot be run has none."""
+
+    shares: pd.DataFrame  #: rule, world, noise, lrh, fractures, neither
+    medians: pd.DataFrame  #: rule, world, noise, statistic, median
+
+    def at(self, noise: float) -> dict[str, dict[str, dict[Verdict, float]]]:
+        """For each rule, its shares in the true world and in the broken one that it aims at."""
+        rows = self.shares[self.shares.noise == noise].to_dict("records")
+        cells = {(r["rule"], r["world"]): {v: r[v] for v in get_args(Verdict)} for r in rows}
+        return {
+            rule: {"true": cells[rule, TRUE], "broken": cells[rule, broken]}
+            for rule, broken in AIMED_AT.items()
+            if {(rule, TRUE), (rule, broken)} <= cells.keys()
+        }
+
+
+def power_study(
+    design: Design,
+    worlds: Mapping[str, Breaks],
+    levels: Sequence[float],
+    replicates: int,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> PowerStudy:
+    """Judge `replicates` sets of concepts in each world, with `design.noise` times each level.
+
+    All worlds and levels use the same random numbers, so that their differences are not luck.
+    An unmeasurable noise-free test counts as `neither`.
+    """
+    if replicates < 1 or not len(levels) or not worlds:
+        raise LrhnbError("A power study needs at least one world, one level and one replicate.")
+    levels = sorted(set(levels))
+    designs = [replace(design, noise=level * np.asarray(design.noise)) for level in levels]
+    tokens = design.tokens(rng)
+    folds, exponents = Folds.of(tokens, design.separable), {b.exponent for b in worlds.values()}
+    found: dict[tuple[str, float], list[Ruling]] = defaultdict(list)
+    estimated: dict[float, list[Floats]] = defaultdict(list)
+    for _ in track(range(replicates), "Planting concepts"):
+        concepts = Concepts.draw(design, rng)
+        off_targets = choose_off_targets(design.separable, rng)
+        for level, noisy in zip(levels, designs, strict=True):
+            for exponent in exponents:
+                directions, e2b = _judge_exponents(noisy, concepts, exponent, folds, rules)
+                estimated[exponent].append(concepts.mirror(directions))
+                for name in (name for name in worlds if worlds[name].exponent == exponent):
+                    e1 = _judge_readout(design, worlds[name], directions, off_targets, rules)
+                    found[name, level] += filter(None, e2b + e1)
+
+    # Worlds that differ only in their concepts or their readout share a vocabulary.
+    kinds = {name: Breaks(breaks.regions, breaks.frequency) for name, breaks in worlds.items()}
+    seed, twins = rng.integers(2**63), np.concatenate(tokens)
+    for kind in track(dict.fromkeys(kinds.values()), "Planting vocabularies"):
+        names, same = [name for name in worlds if kinds[name] == kind], np.random.default_rng(seed)
+        used = sorted({worlds[name].exponent for name in names})
+        rows, _ = white_vocabulary(design, kind, twins, same)
+        sets = np.concatenate([estimated[exponent] for exponent in used])
+        cells = list(itertools.product(used, range(replicates), levels))
+        for rulings in _judge_metrics(design, rows, sets, rules, same):
+            for (exponent, _, level), ruling in zip(cells, rulings, strict=True):
+                for name in (name for name in names if worlds[name].exponent == exponent):
+                    found[name, level].append(ruling)
+    ordered = {(name, level): found[name, level] for name in worlds for level in levels}
+    return _summarise(ordered, replicates, bool(folds.mask.any()))
+
+
+def _judge_exponents(
+    design: Design, concepts: Concepts, exponent: float, folds: Folds, rules: Rules
+) -> tuple[Floats, list[Ruling | None]]:
+    """The whitened directions, and both rules that vary p. They need no vocabulary."""
+    along = concepts.differences(design, exponent)
+    along *= np.sqrt(design.eigenvalues)
+    directions = np.array([each.mean(0) for each in np.split(along, np.cumsum(design.pairs)[:-1])])
+    grams = (directions * design.eigenvalues ** -rules.exponents[:, None, None]) @ directions.T
+    curve = np.abs(design.separable(cosines(grams))).mean(axis=1)
+    return directions / np.sqrt(design.eigenvalues), [
+        e2b_rule(rules.exponents, curve, rules.e2b),
+        noise_free_rule(along, design.eigenvalues, folds, rules.margin, rules.level),
+    ]
+
+
+def _judge_readout(
+    design: Design, breaks: Breaks, whitened: Floats, off_targets: list[int | None], rules: Rules
+) -> list[Ruling | None]:
+    causal = cosines(whitened @ whitened.T)
+    if breaks.turn >= np.abs(rules.kappas).max():
+        slopes = design.gain * causal + breaks.leak
+        return _e1(affine_outcomes(slopes, off_targets, rules.kappas, rules.e1), rules)
+    curves = readout_curves(design, breaks, causal, rules.kappas)
+    return _e1([judge(curves[w], w, z, rules.e1) for w, z in enumerate(off_targets)], rules)
+
+
+def _judge_metrics(
+    design: Design, rows: Floats, sets: Floats, rules: Rules, rng: np.random.Generator
+) -> Iterator[list[Ruling]]:
+    """E2a and then E2c, for each of `sets` (count, concepts, width) in one white vocabulary."""
+    separable, flat = design.separable, sets.reshape(-1, design.width)
+
+    def pairs(whitened: Floats) -> Floats:
+        stack = whitened.reshape(*sets.shape[:2], -1)
+        return separable(cosines(stack @ stack.swapaxes(1, 2)))
+
+    if len(rows) // 2 > design.width:
+        halves = (pairs(whiten(flat, half).directions) for half in scatter_halves(rows, rng))
+        gram = sets[0] @ sets[0].T
+        drift = surrogate_drifts(gram, separable, len(rows), design.width, _SURROGATES, rng).mean()
+        yield [e2a_rule(a, b, float(drift), rules.e2a) for a, b in zip(*halves, strict=True)]
+    if weighted := frequency_whitened(rows, flat, design.counts, design.width):
+        both = zip(pairs(flat), pairs(weighted.directions), strict=True)
+        yield [e2c_rule(uniform, frequency, rules.e2c) for uniform, frequency in both]
+
+
+def _summarise(
+    found: Mapping[tuple[str, float], list[Ruling]], replicates: int, splittable: bool
+) -> PowerStudy:
+    shares: list[dict[str, Any]] = []
+    medians: list[dict[str, Any]] = []
+    for rule in AIMED_AT:
+        for (world, noise), everything in found.items():
+            rulings = [ruling for ruling in everything if ruling.name == rule]
+            if not rulings and not (rule == NAME and splittable):
+                continue
+            cell = {"rule": rule, "world": world, "noise": noise}
+            tally = Counter(ruling.verdict for ruling in rulings)
+            tally["neither"] += replicates - len(rulings)
+            shares.append(cell | {v: tally[v] / replicates for v in get_args(Verdict)})
+            values = [{c.statistic: c.observed for c in r.lrh + r.fractures} for r in rulings]
+            for statistic in values[0] if values else ():
+                median = np.median([each[statistic] for each in values])
+                medians.append(cell | {"statistic": statistic, "median": median})
+    return PowerStudy(pd.DataFrame(shares), pd.DataFrame(medians))
