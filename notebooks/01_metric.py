@@ -68,9 +68,18 @@ import pandas as pd
 from lrhnb.cache import cached
 from lrhnb.figures import metric as figures
 from lrhnb.inputs.respondent import TABLE_2
-from lrhnb.protocol.directions import all_pairs, concept_directions
+from lrhnb.protocol.controls import ledoit_wolf, rotated, shrunk, shuffled_pairs
+from lrhnb.protocol.directions import (
+    all_pairs,
+    concept_directions,
+    pair_differences,
+    random_word_pairs,
+)
+from lrhnb.protocol.folds import Folds, split_halves
 from lrhnb.protocol.metric import cosines, decompose, random_metric_gram
+from lrhnb.protocol.resampling import PairBootstrap
 from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.stability import interval
 from lrhnb.report.display import draw, say, show
 from lrhnb.report.markup import quoted
 
@@ -202,7 +211,6 @@ draw(
 # %%
 every = all_pairs(word_pairs.names)
 pairs = every.table(separable=every(separable.mask), **{n: every(c) for n, c in geometries.items()})
-chapter.table("cosines", pairs)
 means = {name: np.abs(separable(matrix)).mean() for name, matrix in geometries.items()}
 show(pd.DataFrame({"metric": means.keys(), "mean |cos| of separable pairs": means.values()}))
 
@@ -215,6 +223,97 @@ show(pd.DataFrame({"metric": means.keys(), "mean |cos| of separable pairs": mean
 show(pairs[pairs.separable].sort_values("causal", key=abs, ascending=False).head(6))
 
 # %% [markdown]
+# ## Small compared with what?
+#
+# In high dimension almost any two directions are nearly orthogonal. Two random ones in a round
+# cloud of $d$ dimensions have a mean $|\cos|$ of about $\sqrt{2/\pi d}$. So a small cosine needs
+# controls, each of which takes one ingredient away.
+#
+# - **Nonsense concepts**, lists of the same lengths but of random words, take away the meaning.
+# - A **shuffled unembedding** does so too, but keeps the pattern of words that lists share.
+# - A **random metric with the same spectrum** takes away the fit of its axes to the concepts.
+# - **Ledoit–Wolf shrinkage** towards a round cloud takes away the weight of the thinnest axes.
+
+
+# %%
+def mean_abs_cosine(directions, spectrum=spectrum):
+    return np.abs(separable(cosines(spectrum.gram(directions)))).mean()
+
+
+tokens, rng = word_pairs.tokens, parameters.rng("controls")
+draws = {
+    "nonsense concepts": lambda: concept_directions(
+        gamma, random_word_pairs(tokens, vocabulary, rng)
+    ),
+    "shuffled unembedding": lambda: concept_directions(
+        gamma, shuffled_pairs(tokens, vocabulary, rng)
+    ),
+    "random metric, same spectrum": lambda: rotated(directions, rng),
+}
+values = {
+    name: [mean_abs_cosine(drawn()) for _ in range(parameters.metric.control_draws)]
+    for name, drawn in draws.items()
+}
+shrinkage = cached(ledoit_wolf)(gamma, first_half + second_half)
+values["Ledoit–Wolf shrinkage"] = [mean_abs_cosine(directions, shrunk(spectrum, shrinkage))]
+
+# %%
+rows = [(name, np.mean(each), min(each), max(each)) for name, each in values.items()]
+controls = pd.DataFrame(
+    [("real concepts", means["causal"], np.nan, np.nan), *rows],
+    columns=["control", "mean_abs_cos", "lowest_draw", "highest_draw"],
+)
+show(chapter.table("metric_controls", controls))
+
+# %% [markdown]
+# Real concepts *above* the nonsense ones are less orthogonal than chance, however small their
+# cosines look. The random metric is a much lower bar. An inverse covariance weighs its thinnest
+# axes enormously, which is harmless only because words hardly vary along them. Point those weights
+# anywhere else, and a few axes decide every cosine.
+#
+# ## Would other words give the same answer?
+#
+# Our lists are a sample of the pairs that one could write down, so we redraw each list from itself
+# and compute every cosine again. We do not redraw the cosines: hundreds of them come from a few
+# dozen directions, and treating them as independent would overstate what we know.
+#
+# A resample has its own noise on top of the list's, which biases a mean of $|\cos|$. So this book
+# takes only the *spread* from its resamples, and puts that around the observed value. Such an
+# interval is for the statistic's average over lists as long as these.
+
+# %%
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
+differences = pair_differences(gamma, np.concatenate(tokens))
+resampled = bootstrap.curves(differences, spectrum, np.array([1.0]), separable)[:, 0]
+bounds = interval(means["causal"], resampled, bootstrap.freedom) if bootstrap.freedom else None
+say(
+    f"The causal mean |cos| has a 95% interval from {bounds[0]:.4f} to {bounds[1]:.4f}."
+    if bounds
+    else "The interval is unmeasurable: within each list, all the pairs are linked by shared words."
+)
+
+# %% [markdown]
+# Noise also changes each cosine in a known way. An estimated direction is the true one plus an
+# error, $\hat u = u + e$, and the error makes it too long, so cosines come out too *small*. Two
+# halves $A$ and $B$ of a list have independent errors, so $\langle \hat u_A, \hat u_B\rangle_M$
+# estimates the true squared length. Dividing by those lengths gives the **noise-corrected cosine**.
+# It also leaves out the part of an inner product that comes from two lists sharing a word.
+
+# %%
+halved = split_halves(
+    differences @ spectrum.vectors / np.sqrt(spectrum.values), Folds.of(tokens, separable)
+)
+pairs = chapter.table("cosines", pairs.assign(corrected=every(halved.cosines)))
+corrected = pairs.dropna(subset="corrected")
+say(
+    f"Over the {len(corrected)} separable pairs that can be corrected, the mean |cos| goes from "
+    f"{corrected.causal.abs().mean():.4f} to {corrected.corrected.abs().mean():.4f}. This removes "
+    "the shrinkage and not the scatter, which the chapter on power removes as well."
+    if len(corrected)
+    else "Corrected cosines are unmeasurable: the lists are too short, or their halves disagree."
+)
+
+# %% [markdown]
 # ## The same concept in the other space
 #
 # An inner product also carries a direction from one space to the other. The embedding direction
@@ -225,10 +324,6 @@ show(pairs[pairs.separable].sort_values("causal", key=abs, ascending=False).head
 # and adding it to $\lambda(x)$ is how E1 will steer the model. Its effect on another concept's
 # logit is $\bar\lambda_W^\top \bar\gamma_Z = \langle \bar\gamma_W, \bar\gamma_Z \rangle_M$.
 # Orthogonality and clean steering are thus one claim, stated twice.
-#
-# Small cosines need a yardstick, because in high dimension almost any two directions are nearly
-# orthogonal. Two random directions in a round cloud of $d$ dimensions have a mean $|\cos|$ of about
-# $\sqrt{2/\pi d}$.
 
 # %%
 chance = np.sqrt(2 / (np.pi * spectrum.rank))
@@ -248,6 +343,10 @@ chapter.finish(
         "separable_pairs": len(separable),
         "mean_abs_cos": means,
         "chance_abs_cos": chance,
+        "mean_abs_cos_interval": bounds,
+        "mean_abs_cos_corrected": corrected.corrected.abs().mean(),
+        "controls": {name: np.mean(each) for name, each in values.items()},
+        "shrinkage": shrinkage,
     },
 )
 

@@ -60,12 +60,20 @@ import pandas as pd
 
 from lrhnb.cache import cached
 from lrhnb.figures import e2a as figures
-from lrhnb.protocol.directions import all_pairs, concept_directions
+from lrhnb.protocol.directions import (
+    all_pairs,
+    concept_directions,
+    pair_differences,
+    random_word_pairs,
+)
 from lrhnb.protocol.e2 import surrogate_drifts
 from lrhnb.protocol.metric import cosines, decompose, whiten
+from lrhnb.protocol.resampling import PairBootstrap, split_grams
 from lrhnb.protocol.rules import e2a_rule
 from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
+from lrhnb.report.uncertainty import show_stability
 
 # %% [markdown]
 # ## Two halves, two metrics
@@ -78,12 +86,15 @@ from lrhnb.report.display import draw, say, show, show_ruling
 
 # %%
 gamma, separable, limits = inputs.head.unembedding, inputs.separable, parameters.e2a
-directions = concept_directions(gamma, inputs.word_pairs.tokens)
+tokens = inputs.word_pairs.tokens
+directions = concept_directions(gamma, tokens)
 halves = cached(scatter_halves)(gamma, parameters.rng("halves"))
 
 # %%
-whitened = [whiten(directions, half) for half in halves]
-cos_1, cos_2 = (separable(cosines(half.gram)) for half in whitened)
+# The single pairs' differences are whitened along with the directions, to be resampled below.
+differences, k = pair_differences(gamma, np.concatenate(tokens)), len(directions)
+whitened = [whiten(np.vstack([directions, differences]), half).directions for half in halves]
+cos_1, cos_2 = (separable(cosines(rows[:k] @ rows[:k].T)) for rows in whitened)
 drift = np.abs(cos_1 - cos_2)
 
 # %% [markdown]
@@ -92,14 +103,23 @@ drift = np.abs(cos_1 - cos_2)
 # Two finite samples never agree exactly, so the drift needs something to be compared with. The
 # protocol asks for two controls.
 #
-# **Random directions.** The same two metrics, applied to directions that mean nothing. If concepts
-# drift no more than these, their drift has nothing to do with being concepts.
+# **Random directions.** The same two metrics, applied to directions that mean nothing. A direction
+# drawn evenly from the sphere is a harsh control, since after whitening it lies mostly along the
+# cloud's few thinnest axes. So we add **nonsense concepts**, made of random word pairs, which are
+# spread as differences between words are.
 
 # %%
 count = limits.random_directions
 noise = parameters.rng("random directions").standard_normal((count, gamma.shape[1]))
 noise_1, noise_2 = (cosines(whiten(noise, half).gram) for half in halves)
 random_drift = np.abs(all_pairs([str(i) for i in range(count)])(noise_1 - noise_2))
+
+# %%
+nonsense = random_word_pairs(tokens, len(gamma), parameters.rng("nonsense concepts"))
+noise_1, noise_2 = (
+    cosines(whiten(concept_directions(gamma, nonsense), half).gram) for half in halves
+)
+nonsense_drift = np.abs(separable(noise_1 - noise_2))
 
 # %% [markdown]
 # **A Gaussian surrogate.** The real directions, in an artificial vocabulary of the same size, drawn
@@ -128,10 +148,10 @@ surrogates = surrogate_drifts(
 
 # %%
 draw(
-    figures.drift(cos_1, cos_2, random_drift, surrogates, limits),
+    figures.drift(cos_1, cos_2, random_drift, nonsense_drift, surrogates, limits),
     alt="Left: each separable pair's cosine in one half of the vocabulary against the other, with "
-    "the region that passes the rule shaded. Right: the distribution of drift for concepts and for "
-    "random directions, with the surrogates' median and the thresholds.",
+    "the region that passes the rule shaded. Right: the distribution of drift for concepts, random "
+    "directions and nonsense concepts, with the surrogates' median and the thresholds.",
     headline=True,
 )
 
@@ -139,6 +159,7 @@ draw(
 medians = {
     "concept pairs": np.median(drift),
     "random directions": np.median(random_drift),
+    "nonsense concepts": np.median(nonsense_drift),
     "Gaussian surrogates, mean": surrogates.mean(),
     "Gaussian surrogates, standard deviation": surrogates.std(ddof=1),
 }
@@ -169,6 +190,32 @@ say(
     f"{'met' if strict else 'not met'}."
 )
 
+# %% [markdown]
+# ## Was it the seed?
+#
+# The verdict rests on one split of the vocabulary and one set of word lists. We redraw each in
+# turn, and apply the rule again. A fresh split is a true repeat of the experiment, but needs
+# covariances of its own, so there are few. Resampled lists reuse the two metrics that we have.
+
+
+# %%
+def rule(grams):
+    return e2a_rule(*separable(cosines(grams)), surrogates.mean(), limits)
+
+
+splits = cached(split_grams)(
+    gamma, directions, halves[0] + halves[1], limits.splits, parameters.rng("splits")
+)
+over_splits = stability(
+    ruling, [rule(grams) for grams in splits], "vocabulary halves", centre=False
+)
+
+# %%
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
+redrawn = np.stack([bootstrap.grams(rows[k:]) for rows in whitened], axis=1)
+over_pairs = stability(ruling, [rule(grams) for grams in redrawn], "word pairs", bootstrap.freedom)
+show_stability(over_splits, over_pairs)
+
 # %%
 chapter.table("e2a", separable.table(cos_1=cos_1, cos_2=cos_2))
 chapter.finish(
@@ -183,11 +230,13 @@ chapter.finish(
         "share_small": small.mean(),
         "lrh_on_strict_reading": strict,
         "random_direction_drift": np.median(random_drift),
+        "nonsense_drift": np.median(nonsense_drift),
         "surrogate_drift": surrogates.mean(),
         "surrogate_drift_sd": surrogates.std(ddof=1),
-        "ranks": [half.rank for half in whitened],
+        "ranks": [rows.shape[1] for rows in whitened],
     },
     rulings=[ruling],
+    stability=[over_splits.row(), over_pairs.row()],
 )
 
 # %% [markdown]
@@ -196,7 +245,7 @@ chapter.finish(
 # Two *random* halves of any cloud look alike, even if the cloud has different shapes in different
 # places, because each half samples all the places. Agreement here shows that the vocabulary is
 # large enough to pin down its covariance. It does not show that one covariance describes every
-# region.
+# region. The chapter on power plants such a world, and counts how often this rule notices.
 #
 # **Try this.** Split by token id, which in most tokenizers sorts frequent from rare. With
 # `early = np.arange(len(gamma)) < len(gamma) // 2` and `scatter` from `lrhnb.protocol.scatter`, the

@@ -60,11 +60,16 @@ import pandas as pd
 
 from lrhnb.cache import cached
 from lrhnb.figures import e2b as figures
-from lrhnb.protocol.directions import concept_directions, random_word_pairs
+from lrhnb.protocol.controls import ledoit_wolf, rotated, shrunk, shuffled_pairs
+from lrhnb.protocol.directions import concept_directions, pair_differences, random_word_pairs
 from lrhnb.protocol.metric import cosines, decompose
+from lrhnb.protocol.resampling import PairBootstrap
 from lrhnb.protocol.rules import e2b_rule, value_at
 from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.stability import interval, stability
 from lrhnb.report.display import draw, say, show, show_ruling
+from lrhnb.report.markup import VERDICTS
+from lrhnb.report.uncertainty import show_stability
 
 # %% [markdown]
 # ## A dial between geometries
@@ -91,12 +96,23 @@ spectrum = cached(decompose)(first_half + second_half)
 limits, exponents = parameters.e2b, parameters.e2b.exponents
 
 
-def mean_abs_cosine(tokens):
-    directions = concept_directions(gamma, tokens)
+def mean_abs_cosine(directions, spectrum=spectrum):
     return np.abs(separable(cosines(spectrum.gram(directions, exponents)))).mean(axis=1)
 
 
-curve = mean_abs_cosine(word_pairs.tokens)
+tokens = word_pairs.tokens
+directions = concept_directions(gamma, tokens)
+curve = mean_abs_cosine(directions)
+
+# %% [markdown]
+# Other word lists would give another curve. We redraw each concept's pairs, as in the first
+# chapter, to see by how much. Every resample reuses the one eigendecomposition.
+
+# %%
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
+differences = pair_differences(gamma, np.concatenate(tokens))
+resampled = bootstrap.curves(differences, spectrum, exponents, separable)
+bounds = interval(curve, resampled, bootstrap.freedom) if bootstrap.freedom else None
 
 # %% [markdown]
 # ## What would nonsense do?
@@ -108,23 +124,17 @@ curve = mean_abs_cosine(word_pairs.tokens)
 # fewer, which raises their cosines. Whitening alone gives *them* a minimum near 1.
 
 # %%
-rng = parameters.rng("nonsense concepts")
-draws = [
-    random_word_pairs(word_pairs.tokens, len(gamma), rng) for _ in range(limits.nonsense_draws)
-]
-nonsense = np.array([mean_abs_cosine(tokens) for tokens in draws])
+rng, draws = parameters.rng("nonsense concepts"), range(limits.nonsense_draws)
+lists = [random_word_pairs(tokens, len(gamma), rng) for _ in draws]
+nonsense = np.array([mean_abs_cosine(concept_directions(gamma, each)) for each in lists])
 
 # %%
 draw(
-    figures.exponent_curve(exponents, curve, nonsense, limits),
+    figures.exponent_curve(exponents, curve, nonsense, limits, bounds),
     alt="Mean absolute cosine of separable concepts against the exponent p, with nonsense concepts "
     "in grey. A band marks where the minimum must lie, and triangles the rise that the LRH needs.",
     headline=True,
 )
-
-# %%
-table = pd.DataFrame({"p": exponents, "mean_abs_cos": curve, "nonsense": nonsense.mean(axis=0)})
-show(chapter.table("e2b", table), digits=4, fold="The numbers behind the figure")
 
 # %% [markdown]
 # ## The rule
@@ -137,11 +147,68 @@ ruling = e2b_rule(exponents, curve, limits)
 show_ruling(ruling)
 
 # %%
-best, nonsense_best = exponents[curve.argmin()], exponents[table.nonsense.argmin()]
+best, nonsense_best = exponents[curve.argmin()], exponents[nonsense.mean(axis=0).argmin()]
 say(
     f"Nonsense concepts have their minimum at p = {nonsense_best:g}. At p = 1 their mean |cos| is "
-    f"{value_at(exponents, table.nonsense.to_numpy(), 1):.4f}, and that of the real concepts is "
+    f"{value_at(exponents, nonsense.mean(axis=0), 1):.4f}, and that of the real concepts is "
     f"{value_at(exponents, curve, 1):.4f}."
+)
+
+# %% [markdown]
+# The same rule, on each resampled curve, shows how firm the verdict is.
+
+# %%
+rulings = [e2b_rule(exponents, each, limits) for each in resampled]
+over_pairs = stability(ruling, rulings, "word pairs", bootstrap.freedom)
+show_stability(over_pairs)
+
+# %% [markdown]
+# ## What shapes the curve?
+#
+# The first chapter's other controls, now at every $p$, tell us which part of the curve is due to
+# what. A **shuffled unembedding** differs from nonsense only if words that lists share matter. A
+# **random metric with the same spectrum** starts from the real curve at $p = 0$, and shows what
+# reweighting does when it has nothing to do with the concepts. **Ledoit–Wolf shrinkage** lifts the
+# smallest eigenvalues, so whatever it changes was resting on the cloud's few thinnest axes.
+
+# %%
+rng = parameters.rng("controls")
+shuffled = [concept_directions(gamma, shuffled_pairs(tokens, len(gamma), rng)) for _ in draws]
+shrinkage = cached(ledoit_wolf)(gamma, first_half + second_half)
+curves = {
+    "mean_abs_cos": curve,
+    "nonsense": nonsense.mean(axis=0),
+    "shuffled": np.mean([mean_abs_cosine(each) for each in shuffled], axis=0),
+    "random_metric": np.mean([mean_abs_cosine(rotated(directions, rng)) for _ in draws], axis=0),
+    "ledoit_wolf": mean_abs_cosine(directions, shrunk(spectrum, shrinkage)),
+}
+
+# %%
+labels = [
+    "real concepts",
+    "nonsense concepts",
+    "shuffled unembedding",
+    "random metric",
+    "Ledoit–Wolf",
+]
+draw(
+    figures.control_curves(exponents, dict(zip(labels, curves.values(), strict=True))),
+    alt="Mean absolute cosine against the exponent p, on a logarithmic axis, for the real concepts "
+    "and for the four controls.",
+)
+
+# %%
+low, high = bounds or (np.nan, np.nan)
+table = pd.DataFrame({"p": exponents, **curves, "low": low, "high": high})
+show(chapter.table("e2b", table), digits=4, fold="The numbers behind both figures")
+
+# %%
+with_shrinkage = e2b_rule(exponents, curves["ledoit_wolf"], limits)
+say(
+    f"Ledoit–Wolf gives the round cloud a weight of {shrinkage:.2%}. The minimum is then at "
+    f"p = {exponents[curves['ledoit_wolf'].argmin()]:g}, the curve varies by "
+    f"{with_shrinkage.fractures[0].observed:.1%}, and the rule would say "
+    f"**{VERDICTS[with_shrinkage.verdict]}**. That is a control, and the verdict above stands."
 )
 
 # %%
@@ -157,8 +224,10 @@ chapter.finish(
         "rises": rises,
         "variation": variation,
         "nonsense_minimum_at": nonsense_best,
+        "verdict_with_shrinkage": with_shrinkage.verdict,
     },
     rulings=[ruling],
+    stability=[over_pairs.row()],
 )
 
 # %% [markdown]
@@ -167,7 +236,8 @@ chapter.finish(
 # A flat curve need not mean that the hypothesis is false. A direction estimated from a few dozen
 # pairs is noisy, and noise puts a floor under every cosine, which flattens the dip even in a world
 # where the LRH is exactly true. Nor are the powers $M_p$ the theorem's family, whose members differ
-# by a diagonal matrix in the basis of concepts. The chapter on power takes up both points.
+# by a diagonal matrix in the basis of concepts. The chapter on power takes up both points, and
+# offers a test that the noise does not defeat.
 #
-# **Try this.** Pass `[pairs[:5] for pairs in word_pairs.tokens]` to `mean_abs_cosine`, and watch
-# what fewer pairs do to the depth of the dip.
+# **Try this.** Build `directions` from `[pairs[:5] for pairs in tokens]`, and watch what fewer
+# pairs do to the depth of the dip.

@@ -61,12 +61,15 @@ import pandas as pd
 
 from lrhnb.cache import cached
 from lrhnb.figures import e2c as figures
-from lrhnb.protocol.directions import concept_directions
-from lrhnb.protocol.e2 import corpus_too_small, frequency_gram
+from lrhnb.protocol.directions import concept_directions, pair_differences
+from lrhnb.protocol.e2 import corpus_too_small, frequency_gram, frequency_whitened
 from lrhnb.protocol.metric import cosines, decompose
+from lrhnb.protocol.resampling import PairBootstrap, document_counts, frequency_grams
 from lrhnb.protocol.rules import e2c_rule
 from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
+from lrhnb.report.uncertainty import show_stability
 
 # %% [markdown]
 # ## Counting tokens
@@ -103,16 +106,22 @@ say(
 # space. We compare each separable pair's cosine under it with its cosine under the uniform metric.
 
 # %%
-directions = concept_directions(gamma, inputs.word_pairs.tokens)
+tokens = inputs.word_pairs.tokens
+directions = concept_directions(gamma, tokens)
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
 cos_uniform = separable(cosines(spectrum.gram(directions)))
 
 # %%
-weighted = cached(frequency_gram)(gamma, directions, counts, spectrum.rank)
+differences = pair_differences(gamma, np.concatenate(tokens))
+# The single pairs' differences are whitened along with the directions, to be resampled below.
+weighted = cached(frequency_whitened)(
+    gamma, np.vstack([directions, differences]), counts, spectrum.rank
+)
 if weighted is None:
     raise corpus_too_small(counts, spectrum.rank)
-cos_frequency = separable(cosines(weighted))
+white_directions, white_differences = np.split(weighted.directions, [len(directions)])
+cos_frequency = separable(cosines(white_directions @ white_directions.T))
 shift = np.abs(cos_uniform - cos_frequency)
 
 # %% [markdown]
@@ -122,25 +131,51 @@ shift = np.abs(cos_uniform - cos_frequency)
 # covariance. So we repeat the measurement on ever shorter openings of the corpus. If the curve is
 # still climbing at its right end, more text could change the verdict.
 
+
 # %%
+def rule(frequency, uniform=cos_uniform):
+    return e2c_rule(uniform, separable(cosines(frequency)), limits)
+
+
 rows = []
 for size in counts.sum() // 4 ** np.arange(limits.corpus_sizes):
     opening = inputs.token_stream.counts(first=size)
     if (gram := cached(frequency_gram)(gamma, directions, opening, spectrum.rank)) is not None:
-        partial = e2c_rule(cos_uniform, separable(cosines(gram)), limits)
+        partial = rule(gram)
         rows.append((size, partial.lrh[0].observed, partial.fractures[0].observed))
 growth = pd.DataFrame(rows[::-1], columns=["tokens", "share_stable", "median_shift"])
 
+# %% [markdown]
+# Even an endless corpus has a second dull reason. Its weights are so uneven that a few tokens make
+# up most of the covariance, and any few tokens are a lopsided sample. To see how far that alone
+# moves the cosines, we **shuffle the unembedding** against the counts. The weights are as uneven as
+# before, but no longer know which token is which.
+
+# %%
+rng = parameters.rng("shuffled counts")
+dealt = np.array([rng.permutation(counts[: len(gamma)]) for _ in range(limits.shuffles)])
+shuffled = [
+    rule(gram).lrh[0].observed
+    for gram in cached(frequency_grams)(gamma, directions, dealt, spectrum.rank)
+]
+
 # %%
 draw(
-    figures.reweighting(cos_uniform, cos_frequency, growth, limits),
+    figures.reweighting(cos_uniform, cos_frequency, growth, shuffled, limits),
     alt="Left: each separable pair's cosine under uniform and under frequency weights, with the "
-    "band of small shifts shaded. Right: the share of pairs inside that band against corpus size.",
+    "band of small shifts shaded. Right: the share of pairs inside that band against corpus size, "
+    "with shuffled counts in grey.",
     headline=True,
 )
 
 # %%
 show(chapter.table("e2c_growth", growth))
+say(
+    f"With shuffled counts, {min(shuffled):.1%} to {max(shuffled):.1%} of the pairs stay in "
+    f"the band, against {np.mean(shift < limits.max_shift):.1%} with the real ones."
+    if shuffled
+    else "The control is unmeasurable: no shuffle of the counts spans the space."
+)
 
 # %% [markdown]
 # ## The rule
@@ -157,6 +192,29 @@ show_ruling(ruling)
 table = chapter.table("e2c", separable.table(cos_uniform=cos_uniform, cos_frequency=cos_frequency))
 show(table.assign(shift=shift).nlargest(5, "shift"))
 
+# %% [markdown]
+# ## Would other text, or other words, agree?
+#
+# Tokens within a document are not independent: a speech about tariffs repeats *tariff*. So we
+# redraw whole documents, and each resample needs a covariance of its own. A corpus of one document
+# leaves nothing to redraw. Then we keep the corpus, and redraw the word pairs.
+
+# %%
+recounted, documents = document_counts(
+    inputs.token_stream, limits.document_resamples, parameters.rng("documents")
+)
+grams = cached(frequency_grams)(
+    gamma, directions, recounted if documents > 1 else recounted[:0], spectrum.rank
+)
+over_documents = stability(ruling, [rule(gram) for gram in grams], "documents", documents - 1)
+
+# %%
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
+uniform = bootstrap.grams(differences @ spectrum.vectors / np.sqrt(spectrum.values))
+rulings = map(rule, bootstrap.grams(white_differences), separable(cosines(uniform)))
+over_pairs = stability(ruling, list(rulings), "word pairs", bootstrap.freedom)
+show_stability(over_documents, over_pairs)
+
 # %%
 share = ruling.lrh[0].observed
 chapter.finish(
@@ -165,6 +223,8 @@ chapter.finish(
     f"where the LRH needs {limits.min_share:.0%}.",
     statistics={
         "corpus_tokens": counts.sum(),
+        "documents": documents,
+        "share_stable_shuffled": shuffled,
         "distinct_tokens": np.count_nonzero(counts),
         "effective_vocabulary": effective,
         "share_stable": share,
@@ -173,6 +233,7 @@ chapter.finish(
         "mean_abs_cos_frequency": np.abs(cos_frequency).mean(),
     },
     rulings=[ruling],
+    stability=[over_documents.row(), over_pairs.row()],
 )
 
 # %% [markdown]

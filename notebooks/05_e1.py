@@ -63,12 +63,16 @@ from lrhnb.cache import cached
 from lrhnb.figures import e1 as figures
 from lrhnb.models.embeddings import embed, steered_logits
 from lrhnb.protocol.curves import judge
-from lrhnb.protocol.directions import concept_directions
+from lrhnb.protocol.directions import concept_directions, pair_differences, random_word_pairs
 from lrhnb.protocol.e1 import ConceptReadout, choose_off_targets, require_agreement, unit_step
+from lrhnb.protocol.e1_resampling import affine_outcomes, affine_slopes, swept_outcomes
 from lrhnb.protocol.metric import cosines, decompose
+from lrhnb.protocol.resampling import PairBootstrap
 from lrhnb.protocol.rules import leakage_rule, monotonicity_rule
 from lrhnb.protocol.scatter import scatter_halves
+from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
+from lrhnb.report.uncertainty import show_stability
 
 # %% [markdown]
 # ## The push
@@ -175,7 +179,8 @@ draw(
 
 # %% [markdown]
 # The protocol's bound on leakage is absolute, however: a fraction of a logit, whatever happens to
-# the target. Here are the same curves on the scale that the rule uses.
+# the target. Here are the same curves on the scale that the rule uses. On the right the axis is
+# logarithmic outside the bound, which makes the straight lines look bent.
 
 # %%
 draw(
@@ -252,6 +257,54 @@ chapter.table("e1_leakage", pd.DataFrame(columns, index).reset_index())
 within = np.mean(leakage[inputs.separable.mask] < limits.max_leakage)
 say(f"{within:.1%} of all ordered separable pairs stay within the bound.")
 
+# %% [markdown]
+# ## Is the leak about these concepts, or these words?
+#
+# As a control, we steer each concept as before and read a **nonsense** off-target, made of random
+# word pairs. A leak into nonsense cannot be one concept contaminating another. Its size depends on
+# how long the nonsense direction is, so compare it with the bound more than with the real leak.
+
+# %%
+nonsense = random_word_pairs(word_pairs.tokens, len(gamma), parameters.rng("nonsense concepts"))
+nonsense_leaks = [
+    np.abs(
+        ConceptReadout.of(gamma, [pairs], inputs.head.bias, embedded.scale, embedded.soft_cap)
+        .sweep(embeddings[w], steps[w], kappas)
+        .change
+    ).max()
+    for w, pairs in enumerate(nonsense)
+]
+say(
+    f"The median leak into nonsense is {np.median(nonsense_leaks):.1f} logits, and "
+    f"{np.sum(np.array(nonsense_leaks) >= limits.max_leakage)} of {len(names)} are past the bound."
+)
+
+# %% [markdown]
+# Then we redraw the word pairs, which changes both the push and what is read. On an affine head
+# the closed form gives each resample's slopes at once. Under a soft cap, each is a full sweep.
+
+# %%
+tokens, capped = word_pairs.tokens, embedded.soft_cap is not None
+count = limits.capped_resamples if capped else parameters.metric.resamples
+bootstrap = PairBootstrap.draw(tokens, count, parameters.rng("word pairs"))
+if capped:
+    redrawn = swept_outcomes(
+        readout, tokens, spectrum, embeddings, off_targets, bootstrap, kappas, limits
+    )
+else:
+    differences = pair_differences(gamma, np.concatenate(tokens))
+    pushes = embedded.scale * np.linalg.norm(steps, axis=1)
+    slopes = affine_slopes(differences, spectrum, bootstrap, pushes)
+    redrawn = [affine_outcomes(each, off_targets, kappas, limits) for each in slopes]
+
+# %%
+over_pairs = [
+    stability(ruling, [rule(each, limits) for each in redrawn], "word pairs", bootstrap.freedom)
+    for ruling, rule in zip(rulings, (monotonicity_rule, leakage_rule), strict=True)
+]
+for each in over_pairs:
+    show_stability(each)
+
 # %%
 sweeps = [curves[w].table("post_norm", "riesz", names, w, z) for w, z in enumerate(off_targets)]
 chapter.table("e1", pd.concat(sweeps))
@@ -270,6 +323,8 @@ chapter.finish(
         "concepts_leaking": leaking,
         "median_leakage": summary.max_leakage.median(),
         "median_first_leak": summary.first_leak.astype(float).median(),
+        "median_gain": np.median([curves[w].change[-1, w] for w in range(len(names))]) / kappas[-1],
+        "median_leakage_into_nonsense": np.median(nonsense_leaks),
         "median_cosine_needed": summary.cosine_needed.median(),
         "share_of_separable_pairs_within_bound": within,
         "contexts_topped_up": summary.topped_up.sum(),
@@ -277,6 +332,7 @@ chapter.finish(
         "soft_cap": embedded.soft_cap,
     },
     rulings=rulings,
+    stability=[each.row() for each in over_pairs],
 )
 
 # %% [markdown]

@@ -56,6 +56,8 @@ import pandas as pd
 from lrhnb.report.display import say, show, thresholds_table
 from lrhnb.report.markup import VERDICTS, quoted
 from lrhnb.report.record import KINDS, write_record
+from lrhnb.report.uncertainty import interval_table
+from lrhnb.report.worth import worth_list
 
 # %%
 written = write_record(parameters, chapter.folder)
@@ -100,6 +102,21 @@ lines = [
     if "verdicts" in result
 ]
 say("\n".join(lines) or "No chapter with a rule has completed.")
+
+# %% [markdown]
+# ## What each verdict is worth
+#
+# This section is ours, and changes no verdict. It says how often each verdict repeats when the data
+# are redrawn, with that share's Monte Carlo standard error. It also says whether each side could
+# have won, going by planted worlds of this model's size and noise.
+
+# %%
+say(worth_list(results) or "There is no verdict to weigh.")
+intervals = interval_table(
+    row for result in results.values() for row in result.get("stability", ())
+)
+if len(intervals):
+    show(intervals, fold="The interval of every statistic")
 
 # %% [markdown]
 # ## The protocol's outcome table

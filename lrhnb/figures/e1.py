@@ -74,11 +74,14 @@ def decision(
         if z is not None:
             right.plot(kappas, change[:, z], color=SECOND, lw=0.7, label="its off-target")
     bound = limits.max_leakage
+    right.set_yscale("symlog", linthresh=bound, linscale=0.5)
+    right.yaxis.set_major_formatter("{x:g}")
     band(right, -bound, bound, LRH, f"LRH: all within {bound:g} logits")
     for edge in (-bound, bound):
         right.axhline(edge, color=LRH, linewidth=0.8)
     left.set(title="Monotonicity", xlabel=_MAGNITUDE, ylabel="Change in the target's logit")
-    right.set(title="Leakage", xlabel=_MAGNITUDE, ylabel="Change in the off-target's logit")
+    right.set(title="Leakage (logarithmic outside the band)", xlabel=_MAGNITUDE)
+    right.set_ylabel("Change in the off-target's logit")
     legend_below(figure, 4)
     return figure
 

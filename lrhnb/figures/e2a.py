@@ -9,9 +9,14 @@ from lrhnb.protocol.thresholds import E2aThresholds
 
 
 def drift(
-    cos_1: Floats, cos_2: Floats, random_drift: Floats, surrogates: Floats, limits: E2aThresholds
+    cos_1: Floats,
+    cos_2: Floats,
+    random_drift: Floats,
+    nonsense_drift: Floats,
+    surrogates: Floats,
+    limits: E2aThresholds,
 ) -> Figure:
-    """The two halves' cosines against each other, and their drift against both controls."""
+    """The two halves' cosines against each other, and their drift against the controls."""
     figure, (left, right) = canvas(1, 2, height=4.1)
     bound, allowed = limits.max_cosine, limits.max_drift
     x = np.linspace(-bound, bound, 201)
@@ -22,9 +27,10 @@ def drift(
     left.set(xlabel="Cosine in the first half", ylabel="Cosine in the second half")
     left.set_title("Each separable pair")
 
-    start, end = min(1e-4, surrogates.min() / 10), max(0.5, 2 * limits.fracture_drift)
+    start, end = max(min(1e-4, surrogates.min() / 10), 1e-12), max(0.5, 2 * limits.fracture_drift)
     right.ecdf(np.maximum(np.abs(cos_1 - cos_2), start), color=OBSERVED, label="concept pairs")
-    right.ecdf(np.maximum(random_drift, start), color=NULL, label="random directions")
+    right.ecdf(np.maximum(random_drift, start), color=NULL, ls=":", label="random directions")
+    right.ecdf(np.maximum(nonsense_drift, start), color=NULL, label="nonsense concepts")
     middle, spread = surrogates.mean(), 2 * surrogates.std()
     label = "surrogates' median ± 2 SD"
     right.errorbar(middle, 0.5, xerr=spread, fmt="D", color="#444444", ms=3, capsize=3, label=label)

@@ -1,19 +1,40 @@
-"""The figure of the chapter `e2b`."""
+"""Figures of the chapter `e2b`."""
+
+from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from lrhnb.arrays import Floats
-from lrhnb.figures.theme import FRACTURES, LRH, NULL, OBSERVED, band, canvas, legend_below
+from lrhnb.figures.theme import (
+    FRACTURES,
+    LRH,
+    NULL,
+    OBSERVED,
+    PALETTE,
+    SECOND,
+    band,
+    canvas,
+    legend_below,
+)
 from lrhnb.protocol.thresholds import E2bThresholds
 
 
 def exponent_curve(
-    exponents: Floats, curve: Floats, nonsense: Floats, limits: E2bThresholds
+    exponents: Floats,
+    curve: Floats,
+    nonsense: Floats,
+    limits: E2bThresholds,
+    interval: tuple[Floats, Floats] | None = None,
 ) -> Figure:
     """Mean |cos| against p. `nonsense` holds one curve for each draw of random word pairs."""
     figure, axes = canvas(height=4.2)
     axes.plot(exponents, curve, ".-", color=OBSERVED, label="real concepts", zorder=3)
+    if interval is not None:
+        axes.fill_between(
+            exponents, *interval, color=OBSERVED, alpha=0.2, lw=0, label="their 95% interval"
+        )
     axes.plot(exponents, nonsense.mean(axis=0), color=NULL, label="nonsense: mean and range")
     axes.fill_between(exponents, nonsense.min(0), nonsense.max(0), color=NULL, alpha=0.25, lw=0)
     band(axes, 1 - limits.max_offset, 1 + limits.max_offset, LRH, "LRH: minimum in here", axis="x")
@@ -29,6 +50,23 @@ def exponent_curve(
     for edge in (1 - limits.fracture_offset, 1 + limits.fracture_offset):
         axes.axvline(edge, color=FRACTURES, ls=":", label="fractures: or minimum outside these")
     axes.set(xlabel="Exponent p (0 is Euclidean, 1 is causal)", ylim=(0, None))
+    axes.set(ylabel="Mean |cos| of separable pairs")
+    # Far from p = 1 the curves can soar, which would flatten the part that the rule reads.
+    read = (exponents >= limits.window[0]) & (exponents <= limits.window[1])
+    axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(*curve[read], heights[0], 0.6 * curve[0])))
+    legend_below(figure)
+    return figure
+
+
+def control_curves(exponents: Floats, curves: Mapping[str, Floats]) -> Figure:
+    """The real curve, the nonsense concepts' and the other controls', in that order."""
+    figure, axes = canvas(height=3.6)
+    looks = [(OBSERVED, "-"), (NULL, "-"), ("black", ":"), (SECOND, "--"), (PALETTE[3], "-.")]
+    for (label, curve), (colour, style) in zip(curves.items(), looks, strict=False):
+        axes.semilogy(exponents, curve, style, color=colour, label=label)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+    axes.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    axes.set(xlabel="Exponent p (0 is Euclidean, 1 is causal)")
     axes.set(ylabel="Mean |cos| of separable pairs")
     legend_below(figure)
     return figure

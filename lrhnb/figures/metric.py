@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 
 from lrhnb.arrays import Floats
@@ -29,11 +30,23 @@ def heatmaps(geometries: Mapping[str, Floats], separable: Separable) -> Figure:
     placeholder.remove()
     main, *others = geometries
     panels = figure.subplot_mosaic([[main, other] for other in others], width_ratios=[2.1, 1])
+    # A square-root scale, since the cosines that matter are those near 0.1.
+    scale = PowerNorm(0.5, 0, 1)
     for name, axes in panels.items():
         image = concept_heatmap(
-            axes, np.abs(geometries[name]), separable, name == main, cmap=SEQUENTIAL, vmin=0, vmax=1
+            axes, np.abs(geometries[name]), separable, name == main, cmap=SEQUENTIAL, norm=scale
         )
         axes.set_title(f"{name.capitalize()} metric")
+    ticks = [0, 0.01, 0.05, 0.1, 0.25, 0.5, 1]
     label = "|cos| between two concepts (dotted pairs are not separable)"
-    figure.colorbar(image, ax=figure.axes, location="bottom", shrink=0.6, aspect=35, label=label)
+    figure.colorbar(
+        image,
+        ax=figure.axes,
+        location="bottom",
+        shrink=0.6,
+        aspect=35,
+        label=label,
+        ticks=ticks,
+        format="{x:g}",
+    )
     return figure

@@ -9,6 +9,7 @@ from typing import Any
 from lrhnb.report.markup import VERDICTS, quoted
 from lrhnb.report.parameters import CHAPTERS
 from lrhnb.report.record import KINDS
+from lrhnb.report.worth import brief_stability, worth_list
 
 QUESTIONS = {
     "E2a": "Do two halves of the vocabulary give the same metric?",
@@ -38,6 +39,8 @@ def front_page(record: Mapping[str, Any], notebooks: Mapping[str, Any], images: 
     """The page as MyST Markdown. Its figures are written to the folder `images`."""
     stems = {stem[3:]: stem for stem in notebooks}
     parts = [_OPENING, _subject(record), _verdict_table(record["results"], stems)]
+    if judged := worth_list(record["results"]):
+        parts += ["## What each verdict is worth", judged]
     for part, chapters in _PARTS.items():
         if ran := [name for name in chapters if name in record["results"] and name in stems]:
             parts.append(f"## {part}")
@@ -63,13 +66,13 @@ def _subject(record: Mapping[str, Any]) -> str:
 
 
 def _verdict_table(results: Mapping[str, Any], stems: Mapping[str, str]) -> str:
-    rows = ["| Rule | Question | Verdict |", "|---|---|---|"]
+    rows = ["| Rule | Question | Verdict | Same verdict on resampling |", "|---|---|---|---|"]
     for rule, question in QUESTIONS.items():
         chapter = rule.split()[0].lower()
         result = results.get(chapter, {"status": "not run"})
         verdict = VERDICTS[result["verdicts"][rule]] if "verdicts" in result else result["status"]
         link = f"[{rule}]({stems[chapter]}.ipynb)" if chapter in stems else rule
-        rows.append(f"| {link} | {question} | **{verdict}** |")
+        rows.append(f"| {link} | {question} | **{verdict}** | {brief_stability(result, rule)} |")
     return "\n".join(rows)
 
 

@@ -13,6 +13,7 @@ from lrhnb.report.freezing import overrides
 from lrhnb.report.outcomes import outcomes
 from lrhnb.report.parameters import CHAPTERS, Parameters
 from lrhnb.report.readings import READINGS
+from lrhnb.report.worth import worth
 
 FREEZE_DATE = "2026-08-31"
 
@@ -58,6 +59,7 @@ def assemble(parameters: Parameters, results: Mapping[str, Mapping[str, Any]]) -
         },
         "not_run": [name for name in CHAPTERS if name not in (*results, "record")],
         "outcomes": outcomes(results),
+        "worth": worth(results),
     }
 
 

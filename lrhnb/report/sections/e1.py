@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from lrhnb.arrays import Floats
 from lrhnb.protocol.curves import grid
 from lrhnb.protocol.thresholds import E1Thresholds
-from lrhnb.report.sections.base import Section, Source
+from lrhnb.report.sections.base import EXTENSION, Section, Source
 
 if TYPE_CHECKING:
     from lrhnb.report.inputs import Inputs
@@ -22,6 +22,13 @@ class E1(Section, E1Thresholds):
         "auto",
         description="For language concepts: `respondent`, a folder in their format, or null. "
         "`auto` is theirs when `concepts` is `respondent`, and otherwise none.",
+    )
+    capped_resamples: int = Field(
+        20,
+        ge=2,
+        le=1000,
+        description="Word-pair resamples under a soft cap, where each is a full sweep.",
+        json_schema_extra=EXTENSION,
     )
 
     @property

@@ -20,6 +20,13 @@ class E2a(Section, E2aThresholds):
         description="Directions whose pairs make the random-direction control.",
         json_schema_extra=EXTENSION,
     )
+    splits: int = Field(
+        20,
+        ge=0,
+        le=1000,
+        description="Further vocabulary splits, each with a covariance of its own.",
+        json_schema_extra=EXTENSION,
+    )
 
     def check(self, inputs: "Inputs") -> None:
         inputs.require("separable")

@@ -21,7 +21,7 @@ class E2b(Section, E2bThresholds):
         20,
         ge=1,
         le=1000,
-        description="Sets of random word pairs, whose curves are the control.",
+        description="Draws of each control, such as a set of random word pairs.",
         json_schema_extra=EXTENSION,
     )
 

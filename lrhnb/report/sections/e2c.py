@@ -21,6 +21,20 @@ class E2c(Section, E2cThresholds):
         description="Points on the curve against corpus size, each a quarter of the next.",
         json_schema_extra=EXTENSION,
     )
+    document_resamples: int = Field(
+        20,
+        ge=0,
+        le=1000,
+        description="Resamples of the documents, each with a covariance of its own.",
+        json_schema_extra=EXTENSION,
+    )
+    shuffles: int = Field(
+        5,
+        ge=1,
+        le=1000,
+        description="Shuffles of the counts among the tokens, as a control.",
+        json_schema_extra=EXTENSION,
+    )
 
     def check(self, inputs: "Inputs") -> None:
         inputs.require("separable")

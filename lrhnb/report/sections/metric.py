@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from pydantic import Field
 
 from lrhnb.protocol.directions import FAMILIES
-from lrhnb.report.sections.base import Section
+from lrhnb.report.sections.base import EXTENSION, Section
 
 if TYPE_CHECKING:
     from lrhnb.report.inputs import Inputs
@@ -20,6 +20,16 @@ class Metric(Section):
     )
     separable: list[tuple[str, str]] | None = Field(
         None, description="The separable pairs of concepts, in place of `families`."
+    )
+    resamples: int = Field(
+        1000,
+        ge=2,
+        le=10_000,
+        description="Resamples of the word pairs, in every chapter.",
+        json_schema_extra=EXTENSION,
+    )
+    control_draws: int = Field(
+        20, ge=1, le=1000, description="Draws of each random control.", json_schema_extra=EXTENSION
     )
 
     def check(self, inputs: "Inputs") -> None:

@@ -1,0 +1,140 @@
+"""Figures of the chapter `power`."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lrhnb.arrays import Floats
+from lrhnb.figures.theme import (
+    FRACTURES,
+    LRH,
+    NULL,
+    OBSERVED,
+    PALETTE,
+    SECOND,
+    canvas,
+    legend_below,
+    plain,
+)
+from lrhnb.protocol.noise_free import NAME, NoiseFreeCurve
+from lrhnb.protocol.power import AIMED_AT, TRUE
+from lrhnb.protocol.ruling import Verdict
+from lrhnb.protocol.thresholds import E2bThresholds
+
+_LOOKS: dict[Verdict, tuple[str, str]] = {
+    "lrh": (LRH, "says LRH"),
+    "neither": ("#dcdcdc", "says neither"),
+    "fractures": (FRACTURES, "says fractures"),
+}
+_EXPONENT = "Exponent p (1 is causal)"
+_NOISE = "Direction noise, ‖error‖ / ‖true direction‖"
+
+
+def noisy_dips(
+    exponents: Floats, curves: Mapping[float, Floats], nonsense: Floats, limits: E2bThresholds
+) -> Figure:
+    """E2b's curve in one true world at several noises, with the heights that the LRH needs."""
+    figure, axes = canvas(height=3.6)
+    axes.plot(exponents, nonsense, color=NULL, linestyle="--", label="nonsense concepts")
+    for (noise, curve), colour in zip(curves.items(), (OBSERVED, SECOND, PALETTE[3]), strict=False):
+        axes.plot(exponents, curve, color=colour, label=f"noise {noise:g}")
+        axes.plot(limits.probes, [curve.min() * (1 + limits.min_rise)] * 2, "^", color=colour)
+    axes.plot([], [], "^", color="black", label="the LRH needs its curve above these")
+    axes.set(xlabel=_EXPONENT, ylabel="Mean |cos| of separable pairs")
+    axes.set_ylim(-0.003, 1.4 * nonsense.min())
+    legend_below(figure)
+    return figure
+
+
+def concept_noise(names: Sequence[str], noise: Floats, median: float | None) -> Figure:
+    """Each concept's direction noise, least first."""
+    figure, axes = canvas(height=1 + 0.14 * len(names))
+    order = np.argsort(noise, kind="stable")
+    for row, value in enumerate(noise[order]):
+        if np.isfinite(value):
+            axes.barh(row, value, color=OBSERVED)
+        else:
+            note = " unmeasurable" if np.isnan(value) else " no common direction"
+            axes.text(0, row, note, va="center", fontsize=7)
+    if median is not None:
+        axes.axvline(median, color="black", linestyle="--", label=f"median, {median:.2f}")
+        axes.legend(loc="upper right")
+    axes.set_yticks(range(len(names)), [plain(names[w]) for w in order], fontsize=7)
+    axes.set(xlabel=_NOISE, xlim=(0, None), ylim=(len(names) - 0.4, -0.6))
+    return figure
+
+
+def verdict_grid(shares: pd.DataFrame, model_noise: float | None) -> Figure:
+    """The share of each verdict against noise, with a row for each rule and a column per world."""
+    rules, worlds = shares.rule.unique(), shares.world.unique()
+    figure, grid = canvas(
+        len(rules), len(worlds), 1.3 + 0.95 * len(rules), sharex=True, sharey=True, squeeze=False
+    )
+    colours, labels = zip(*_LOOKS.values(), strict=True)
+    for row, rule in zip(grid, rules, strict=True):
+        row[0].set_ylabel(rule.replace(" ", "\n"), rotation=0, ha="right", va="center")
+        for axes, world in zip(row, worlds, strict=True):
+            cell = shares[(shares.rule == rule) & (shares.world == world)]
+            axes.stackplot(cell.noise, cell[list(_LOOKS)].T, colors=colours, labels=labels, lw=0)
+            if model_noise is not None:
+                axes.axvline(model_noise, color="black", linestyle="--", label="this model's noise")
+            axes.spines[:].set(visible=world == AIMED_AT[rule], linewidth=2)
+            axes.set(ylim=(0, 1), yticks=[0, 1], yticklabels=["0", "100%"])
+            axes.margins(x=0)
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.tick_params(labelsize=7, length=2)
+    for axes, world in zip(grid[0], worlds, strict=True):
+        axes.set_title("true world" if world == TRUE else world)
+    grid[-1, len(worlds) // 2].set_xlabel("Direction noise")
+    legend_below(figure, 4)
+    return figure
+
+
+def verdict_bars(
+    cells: Mapping[str, Mapping[str, Mapping[Verdict, float]]], noise: float
+) -> Figure:
+    """At one noise, each rule's verdicts in the true world and in the one that it should detect."""
+    figure, panels = canvas(1, 2, height=1.4 + 0.33 * len(cells), sharey=True)
+    names = [f"{rule}\n(extension)" if rule == NAME else rule for rule in cells]
+    titles = {
+        "true": "The hypothesis is exactly true",
+        "broken": "It is broken as the rule expects",
+    }
+    for axes, (role, title) in zip(panels, titles.items(), strict=True):
+        left = np.zeros(len(cells))
+        for verdict, (colour, label) in _LOOKS.items():
+            widths = np.array([cell[role][verdict] for cell in cells.values()])
+            bars = axes.barh(names, widths, left=left, color=colour, label=label)
+            texts = [f"{width:.0%}" if width >= 0.1 else "" for width in widths]
+            axes.bar_label(bars, texts, label_type="center", fontsize=8)
+            left += widths
+        axes.set(title=title, xlim=(0, 1), xlabel=f"Share of worlds, at noise {noise:.2f}")
+    panels[0].invert_yaxis()
+    legend_below(figure)
+    return figure
+
+
+def noise_free(curve: NoiseFreeCurve, raw: Floats, nonsense: Floats, rank: int) -> Figure:
+    """Mean cos² with and without its noise, and the evidence for a slope at each p."""
+    figure, (left, right) = canvas(1, 2, height=3.8)
+    p, (low, high) = curve.exponents, curve.square.interval()
+    left.plot(p, rank * raw, color=SECOND, linestyle="--", label="as measured")
+    left.plot(p, rank * nonsense, color=NULL, label="nonsense concepts, as measured")
+    left.plot(p, rank * curve.square.value, color=OBSERVED, label="noise-free, with 95% interval")
+    left.fill_between(p, rank * low, rank * high, color=OBSERVED, alpha=0.2, linewidth=0)
+    left.axhline(0, color="black", linewidth=0.5)
+    top = rank * max(3 * raw.min(), 2 * nonsense.min(), 2 * high.min())
+    left.set(xlabel=_EXPONENT, ylabel="Mean cos², in multiples of chance", title="The curve")
+    left.set_ylim(-top / 10, top)
+
+    slope = curve.slope
+    reach = (slope.interval()[1] - slope.value) / slope.error
+    right.fill_between(p, -reach, reach, color=NULL, alpha=0.25, lw=0, label="no slope, at 95%")
+    right.plot(p, slope.value / slope.error, ".-", color=OBSERVED)
+    right.set(xlabel=_EXPONENT, ylabel="Slope, in standard errors", title="Its slope")
+    for axes in (left, right):
+        axes.axvline(1, color="black", linewidth=0.5)
+    legend_below(figure, 2)
+    return figure

@@ -1,0 +1,123 @@
+"""What each verdict is worth, in sentences built from the chapters' results.
+
+Any chapter may be missing or have failed, and the sentences then say what is not known.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lrhnb.protocol.power import AIMED_AT
+from lrhnb.report.markup import VERDICTS
+
+Result = Mapping[str, Any]
+
+#: A side can win if it does so this often when it is right, and hardly ever under the second.
+_USUALLY, _HARDLY = 0.5, 0.1
+
+
+def worth(results: Mapping[str, Result]) -> list[dict[str, str]]:
+    """For each rule that has a verdict: its stability, and whether it could have been another."""
+    power = results.get("power", {})
+    simulated = power["statistics"] if power.get("status") == "completed" else None
+    return [
+        {
+            "rule": rule,
+            "verdict": verdict,
+            "stability": stability_sentence(_schemes(result, rule)),
+            "could_differ": could_differ(rule, verdict, result["statistics"], simulated),
+        }
+        for result in results.values()
+        for rule, verdict in result.get("verdicts", {}).items()
+        if rule in AIMED_AT
+    ]
+
+
+def worth_list(results: Mapping[str, Result]) -> str:
+    """`worth` as a Markdown list, which is empty if no rule has a verdict."""
+    return "\n".join(
+        f"- **{row['rule']}: {VERDICTS[row['verdict']]}.** {row['stability']} {row['could_differ']}"
+        for row in worth(results)
+    )
+
+
+def _schemes(result: Result, rule: str) -> list[Result]:
+    return [row for row in result.get("stability", ()) if row["rule"] == rule]
+
+
+def percent(share: float) -> str:
+    """A share that reads 0% or 100% only when it is exactly that."""
+    return f"{share:.0%}" if share in (0, 1) or 0.01 <= share <= 0.99 else f"{share:.2%}"
+
+
+def brief_stability(result: Result, rule: str) -> str:
+    """The shares of resamples that agree, short enough for a table."""
+    shares = [
+        f"{row['scheme']} {percent(row['same_verdict']) if row['resamples'] else 'unmeasurable'}"
+        for row in _schemes(result, rule)
+    ]
+    return ", ".join(shares) or "–"
+
+
+def stability_sentence(schemes: list[Result]) -> str:
+    """How often the verdict repeats, from one rule's rows of `Stability`."""
+    repeats = [
+        f"{percent(row['same_verdict'])} (± {row['monte_carlo_error']:.1%}) of "
+        f"{row['resamples']} draws of the {row['scheme']}"
+        for row in schemes
+        if row["resamples"]
+    ]
+    sentences = [f"The verdict repeats in {', and in '.join(repeats)}."] if repeats else []
+    sentences += [
+        f"Its stability over {row['scheme']} is unmeasurable."
+        for row in schemes
+        if not row["resamples"]
+    ]
+    return " ".join(sentences) or "Its stability was not measured."
+
+
+def could_differ(rule: str, verdict: str, observed: Result, simulated: Result | None) -> str:
+    """From the statistics of the rule's chapter, and of the chapter `power` if it has run."""
+    if rule.startswith("E1") and observed.get("soft_cap") is None:
+        return _affine(rule, observed, simulated)
+    if simulated is None:
+        return "Run the chapter `power` to learn whether it could have come out otherwise."
+    if simulated["model_noise"] is None:
+        return "The directions' noise is unmeasurable, so the rule's power at it is unknown."
+    if rule not in simulated["at_model_noise"]:
+        return "The rule could not be simulated at this model's size."
+    true, broken = (simulated["at_model_noise"][rule][role] for role in ("true", "broken"))
+    rarer, commoner = sorted([true[verdict], broken[verdict]])
+    if rarer >= 1 - _HARDLY:
+        moral = ", so it does not tell them apart"
+    else:
+        moral = ", so the model resembles neither" if commoner < _HARDLY else ""
+    return (
+        f"At this model's noise the LRH {_prospect(true['lrh'])}: it does in "
+        f"{percent(true['lrh'])} of true worlds. The fractures {_prospect(broken['fractures'])} "
+        f"if {simulated['worlds'][AIMED_AT[rule]]}: they do in {percent(broken['fractures'])} of "
+        f"such worlds. This verdict comes up in {percent(true[verdict])} of the true worlds "
+        f"and {percent(broken[verdict])} of the broken ones{moral}."
+    )
+
+
+def _prospect(share: float) -> str:
+    if share >= _USUALLY:
+        return "can win"
+    return "can seldom win" if share >= _HARDLY else "can hardly ever win"
+
+
+def _affine(rule: str, observed: Result, simulated: Result | None) -> str:
+    if rule == "E1 monotonicity":
+        return (
+            "It could not have come out otherwise: this model's head is affine, so the target's "
+            "logit is a rising straight line."
+        )
+    sentence = "The fractures could not have won, as they need a break and the head is affine."
+    passing, gain = (simulated or {}).get("passing_gain"), observed.get("median_gain")
+    if passing is None or gain is None:
+        return sentence
+    return (
+        f"{sentence} The LRH {'could have won' if gain <= passing else 'was unlikely to win'}: at "
+        f"this model's noise, most true worlds pass only if a unit of κ gains under {passing:.2g} "
+        f"logits, and here it gains {gain:.3g}."
+    )
