@@ -23,7 +23,9 @@ def shared_umap(clouds: Sequence[Floats], rng: np.random.Generator) -> list[Floa
     # An exact search is quicker than compiling UMAP's approximate one.
     distances, nearest = NearestNeighbors(n_neighbors=k).fit(points).kneighbors(points)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", message=".*(precomputed_knn|Tensorflow)")
+        warnings.filterwarnings(
+            "ignore", message=".*(precomputed_knn|compatibility_layout|Tensorflow)"
+        )
         from umap import UMAP  # Importing compiles for several seconds, which a warm run skips.
 
         plane = UMAP(
