@@ -148,7 +148,7 @@ fit = cached(fit_navigator)(
     pair, passages.fitting, passages.validation, parameters.rng("navigator"), search
 )
 navigator = fit.navigator.using("curvature", rate=settings.rate)
-navigator.save(chapter.folder.path / "navigator.npz")
+chapter.file("navigator.npz", navigator.save)
 show(chapter.table("reflection_trials", fit.trials), digits=2)
 
 # %% [markdown]

@@ -2,12 +2,14 @@
 
 import ast
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from lrhnb.cache import implementation
+from lrhnb.files import atomic
 from lrhnb.protocol.ruling import Ruling, joint_verdict
 from lrhnb.report.display import say, show_parameters
 from lrhnb.report.folder import RunFolder
@@ -37,6 +39,7 @@ class Chapter:
         self.parameters = Parameters.of({k: namespace[k] for k in sorted(keys) if k in namespace})
         self.inputs = Inputs(self.parameters)
         self._tables: dict[str, pd.DataFrame] = {}
+        self._files: dict[str, Callable[[Path], object]] = {}
         self._identity = self.parameters.identity()
         self.folder = RunFolder(self.parameters.folder())
         verify(self.parameters, {})
@@ -50,6 +53,10 @@ class Chapter:
         """Keep `table`, to be saved as tables/`name`.csv when the chapter finishes."""
         self._tables[name] = table
         return table
+
+    def file(self, name: str, write: Callable[[Path], object]) -> None:
+        """Have `write` save the file `name` beside the record when the chapter finishes."""
+        self._files[name] = write
 
     def finish(
         self,
@@ -72,11 +79,16 @@ class Chapter:
         if claims:
             result["claims"] = [dataclasses.asdict(claim) for claim in claims]
         result |= {"statistics": statistics, **more, "tables": list(self._tables)}
+        if self._files:
+            result["files"] = list(self._files)
         result["inputs"] = self.inputs.identities
         result["environment"] = {"implementation": implementation(), **self.inputs.placements}
         self._claim()
         for name, table in self._tables.items():
             self.folder.write_table(name, table)
+        for name, write in self._files.items():
+            with atomic(self.folder.path / name) as temporary:
+                write(temporary)
         self.folder.write_result(self.name, result)
         say(summary)
 

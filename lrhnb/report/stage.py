@@ -7,7 +7,7 @@ from typing import Any
 
 from lrhnb.cache import fingerprint, library_versions
 from lrhnb.errors import LrhnbError
-from lrhnb.files import atomic, visible_files
+from lrhnb.files import atomic
 from lrhnb.report.folder import FORMAT, RunFolder, read_json, write_json
 from lrhnb.report.freezing import current_implementation
 from lrhnb.report.parameters import nearest
@@ -85,8 +85,9 @@ class Stage:
     def publish(self) -> None:
         """Copy the record last, so that whatever it mentions is already there."""
         self.final.claim(self._identity, self._inputs)
-        for part in ("tables", "notebooks", "results"):
-            _copy(visible_files(self.folder.path / part), self.folder, self.final)
+        for name in self.folder.results():
+            _copy(chapter_files(self.folder, name), self.folder, self.final)
+        _copy([notebook_file(self.folder, "record")], self.folder, self.final)
         shutil.rmtree(self.final.path / "site", ignore_errors=True)
         if (self.folder.path / "site" / "index.html").exists():
             (self.folder.path / "site").rename(self.final.path / "site")
@@ -103,9 +104,10 @@ def notebook_file(folder: RunFolder, chapter: str) -> Path:
 
 
 def chapter_files(folder: RunFolder, chapter: str) -> list[Path]:
-    """A chapter's tables, executed notebook and result."""
-    tables = folder.results()[chapter].get("tables", [])
-    files = [folder.path / "tables" / f"{table}.csv" for table in tables]
+    """A chapter's tables, other files, executed notebook and result."""
+    result = folder.results()[chapter]
+    files = [folder.path / "tables" / f"{table}.csv" for table in result.get("tables", ())]
+    files += [folder.path / name for name in result.get("files", ())]
     return [*files, notebook_file(folder, chapter), folder.path / "results" / f"{chapter}.json"]
 
 

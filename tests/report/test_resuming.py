@@ -14,6 +14,7 @@ import pytest
 from lrhnb.cache import cached_file
 from lrhnb.errors import LrhnbError
 from lrhnb.report import runner, shipped, stage
+from lrhnb.report.chapter import Chapter
 from lrhnb.report.folder import RunFolder
 from lrhnb.report.parameters import Parameters
 
@@ -181,6 +182,17 @@ def test_finished_work_is_kept_only_if_nothing_has_changed(run, change):
     second = stage.Stage(final, "other" if change == "parameters" else "plan", inputs)
     assert second.has_finished("e2a") == notebook.exists() == (change is None)
     assert json.loads((second.folder.path / "run.json").read_text())["format"] == 1
+
+
+def test_a_chapter_keeps_its_own_files_through_publishing(small_run, tmp_path):
+    parameters, final = Parameters.of(small_run), RunFolder(tmp_path)
+    staged = stage.Stage(final, parameters.identity(), {})
+    chapter = Chapter("e2b", small_run | {"out": str(staged.folder.path)})
+    chapter.file("fit.npz", lambda path: path.write_text("a fit"))
+    chapter.finish("", {})
+    staged.publish()
+    staged.remove()
+    assert (tmp_path / "fit.npz").read_text() == "a fit"
 
 
 def test_a_half_written_cache_entry_is_never_read():
