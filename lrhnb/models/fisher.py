@@ -1,6 +1,7 @@
 """The Fisher information of a hidden state: which directions change what the model predicts."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,7 +79,11 @@ def _gradient(
         leaves.append(hidden.detach().requires_grad_())
         return leaves[0]
 
-    with fast_inference(anatomy.model), torch.enable_grad(), anatomy.at(site, make_leaf):
+    # The backward pass needs the later blocks' weights, which would pile up on the GPU that they
+    # were offloaded from.
+    offloaded = {"cpu", "disk"} & set(getattr(anatomy.model, "hf_device_map", {}).values())
+    saving = torch.autograd.graph.save_on_cpu() if offloaded else nullcontext()
+    with fast_inference(anatomy.model), torch.enable_grad(), saving, anatomy.at(site, make_leaf):
         logits = anatomy.model(
             input_ids=batch.ids, attention_mask=batch.mask, use_cache=False
         ).logits
