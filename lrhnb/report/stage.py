@@ -14,6 +14,7 @@ from lrhnb.report.parameters import nearest
 from lrhnb.report.shipped import chapter_sources
 
 STAGE = ".unfinished"
+_PROGRESS = "progress.json"
 
 
 def select(only: Sequence[str] | None) -> list[str]:
@@ -55,10 +56,15 @@ class Stage:
         """Keep the chapters that an earlier attempt at the same run finished, and nothing else."""
         self.final, self.folder = final, RunFolder(final.path / STAGE)
         self._identity, self._inputs, self._stamp = identity, inputs, plan_stamp(identity)
-        self._progress = Progress(self.folder.path / "progress.json")
+        try:
+            self._progress, results = Progress(self.folder.path / _PROGRESS), self.folder.results()
+        except LrhnbError:
+            # A power cut can leave an empty file. The costly steps are still in the cache.
+            shutil.rmtree(self.folder.path)
+            self._progress, results = Progress(self.folder.path / _PROGRESS), {}
         reusable = [
             name
-            for name, result in self.folder.results().items()
+            for name, result in results.items()
             if self._progress.stamps.get(name) == self._stamp
             and all(inputs.get(key, was) == was for key, was in result["inputs"].items())
             and all(file.exists() for file in chapter_files(self.folder, name))

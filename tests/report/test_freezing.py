@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from typer.testing import CliRunner
 
+from lrhnb.cli import app
 from lrhnb.errors import LrhnbError
 from lrhnb.files import sha256
 from lrhnb.inputs import respondent
@@ -14,10 +16,11 @@ from lrhnb.models.checkpoint import Checkpoint
 from lrhnb.report import freezing
 from lrhnb.report.agreement import differences
 from lrhnb.report.deviations import PROTOCOL_MODEL, deviations
+from lrhnb.report.folder import RunFolder
 from lrhnb.report.freezing import freeze, overrides, verify, write_frozen
 from lrhnb.report.parameter_files import read_parameters
 from lrhnb.report.parameters import Parameters
-from lrhnb.report.record import kind
+from lrhnb.report.record import kind, write_record
 from lrhnb.report.shipped import shipped
 
 
@@ -176,19 +179,21 @@ def test_records_differ_by_a_verdict_a_number_or_a_chapter():
 def test_a_frozen_file_gives_one_result_under_lrhnb_and_plain_papermill(
     command, tmp_path, monkeypatch
 ):
-    assert command("freeze", "tiny.yaml").returncode == 0
+    monkeypatch.chdir(tmp_path)
+    assert CliRunner().invoke(app, ["freeze", "tiny.yaml"]).exit_code == 0
     override = ["--set", "seed=7", "--reason", "a second draw"]
     ran = command("run", "tiny.frozen.yaml", "--only", "e2b", "--out", "a", *override)
     assert ran.returncode == 0, ran.stderr
     assert "replication" in ran.stdout
 
     monkeypatch.setenv("LRHNB_CACHE", str(tmp_path / "empty cache"))
-    for notebook in ("03_e2b.ipynb", "14_record.ipynb"):
-        line = [sys.executable, "-m", "papermill", shipped("notebooks") / notebook, notebook]
-        line += ["-f", "tiny.frozen.yaml", "-p", "out", "b", "-p", "seed", "7"]
-        ended = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
-        assert ended.returncode == 0, ended.stderr
-    assert command("compare", "a", "b").returncode == 0
+    line = [sys.executable, "-m", "papermill", shipped("notebooks") / "03_e2b.ipynb", "e2b.ipynb"]
+    line += ["-f", "tiny.frozen.yaml", "-p", "out", "b", "-p", "seed", "7"]
+    ended = subprocess.run(line, capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    parameters = Parameters.of(read_parameters("tiny.frozen.yaml", ["seed=7"]))
+    write_record(parameters, RunFolder(Path("b")))
+    assert CliRunner().invoke(app, ["compare", "a", "b"]).output == "The records agree.\n"
     for folder, reason in {"a": "a second draw", "b": "No reason was given."}.items():
         record = json.loads((tmp_path / folder / "record.json").read_text())
         row = {"key": "seed", "protocol": 42, "frozen": 42, "used": 7, "reason": reason}

@@ -164,12 +164,12 @@ def test_a_disk_that_fills_while_publishing_costs_no_chapter(run, monkeypatch):
     assert statuses(run(["e2b"]).folder) == {"e2a": "completed", "e2b": "completed"}
 
 
-@pytest.mark.parametrize("change", [None, "parameters", "input", "chapter", "table"])
+@pytest.mark.parametrize("change", [None, "parameters", "input", "chapter", "table", "damage"])
 def test_finished_work_is_kept_only_if_nothing_has_changed(run, change):
     final, inputs = RunFolder(Path("out")), {"model": {"commit": "a"}}
     first = stage.Stage(final, "plan", inputs)
     first.folder.write_result("e2a", {"status": "completed", "inputs": inputs, "tables": ["t"]})
-    table, notebook, _ = stage.chapter_files(first.folder, "e2a")
+    table, notebook, result = stage.chapter_files(first.folder, "e2a")
     for file in (table, notebook):
         file.parent.mkdir()
         file.touch()
@@ -178,6 +178,8 @@ def test_finished_work_is_kept_only_if_nothing_has_changed(run, change):
         Path("notebooks/02_e2a.py").write_text("# edited")
     if change == "table":
         table.unlink()
+    if change == "damage":
+        result.write_text("")
     inputs = {"model": {"commit": "b"}} if change == "input" else inputs
     second = stage.Stage(final, "other" if change == "parameters" else "plan", inputs)
     assert second.has_finished("e2a") == notebook.exists() == (change is None)
