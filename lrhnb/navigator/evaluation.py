@@ -64,12 +64,10 @@ class HeldOut:
 
     def by_quantile(self, bins: int = 5) -> pd.DataFrame:
         """The host's error rate and the mean gain of reflecting, by `signal` and `bin` of it."""
-        tables = {
-            signal: self.tokens.groupby(
-                np.ceil(bins * self.tokens[signal].rank(pct=True)).astype(int).rename("bin")
-            )[["wrong", "gain"]].mean()
-            for signal in ("curvature", "entropy")
-        }
+        tables = {}
+        for signal in ("curvature", "entropy"):
+            place = np.ceil(bins * self.tokens[signal].rank(pct=True)).astype(int)
+            tables[signal] = self.tokens.assign(bin=place).groupby("bin")[["wrong", "gain"]].mean()
         return pd.concat(tables, names=["signal"]).reset_index()
 
 

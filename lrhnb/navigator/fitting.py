@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
@@ -103,7 +103,7 @@ def fit_navigator(
 
     alphas = sorted(search.alphas)
     best = _Candidate(guest_sites[0], host_sites[0], search.metrics[0], alphas[len(alphas) // 2])
-    choices = guest_sites, host_sites, search.metrics, alphas
+    choices: tuple[Sequence[Any], ...] = guest_sites, host_sites, search.metrics, alphas
     for name, values in zip(_Candidate._fields, choices, strict=True):
         best = min((best._replace(**{name: value}) for value in values), key=change)
 

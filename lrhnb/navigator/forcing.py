@@ -38,7 +38,7 @@ class Targets:
 
     def totals(self, values: Floats) -> Floats:
         """The sum of `values` over each request's tokens."""
-        return np.bincount(self.owners, values, self.requests)
+        return np.bincount(self.owners, values, self.requests).astype(float)
 
 
 class Forcing:
@@ -147,4 +147,6 @@ def _place(member: Member, requests: Sequence[Request], tree: TokenTree | Transc
         nodes += [path[-1], *tree.extend(path[-1], ending[:-1])][: len(ending)]
         tokens += ending
         owners += [owner] * len(ending)
-    return Targets(*(np.array(each, dtype=int) for each in (nodes, tokens, owners)), len(requests))
+    return Targets(
+        np.array(nodes, int), np.array(tokens, int), np.array(owners, int), len(requests)
+    )

@@ -146,7 +146,7 @@ class Navigator:
             anchors = Images(arrays["host.anchors"], arrays["guest.anchors"])
             limits, neighbours = tuple(settings["norm_limits"]), settings["neighbours"]
             reflector = Reflector(Alignment.from_arrays(arrays), anchors, limits, neighbours)
-            scores = {name: arrays[name] for name in _SCORES}
+            scores: dict[str, Any] = {name: arrays[name] for name in _SCORES}
             return cls(host, guest, reflector, Policy(**settings["policy"], **scores))
         except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
             raise LrhnbError(

@@ -14,7 +14,6 @@ from transformers.cache_utils import Cache, DynamicLayer
 
 from lrhnb.arrays import Bools, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.models.anatomy import POST_NORM
 from lrhnb.navigator.pair import Pair
 from lrhnb.navigator.predictions import entropy, is_last, logits_from
 from lrhnb.navigator.session import Session, Step, Trace
@@ -40,7 +39,7 @@ class _Call:
     cache: Cache | None
     nodes: Ints  #: (texts, new positions)
     real: Bools
-    seen: slice | Ints  #: the positions that reach the site
+    kept: int | Tensor  #: `logits_to_keep`
     waits_for_logits: bool
     step: Step | None = None
 
@@ -108,15 +107,10 @@ class Reflection:
             and given.get("labels") is None
             and not given.get("output_hidden_states")
         )
-        kept = given.get("logits_to_keep", 0) if self._site == POST_NORM else 0
-        seen = kept.cpu().numpy() if isinstance(kept, Tensor) else slice(-kept, None)
-        self._call = _Call(session, cache, nodes, real, seen, waits)
+        self._call = _Call(session, cache, nodes, real, given.get("logits_to_keep", 0), waits)
 
     def _resume(self, cache: Cache | None, texts: int) -> tuple[Session, list[int]]:
-        length = (
-            0 if cache is None else max((int(x.get_seq_length()) for x in cache.layers), default=0)
-        )
-        if cache is None or length == 0:
+        if cache is None or (length := int(cache.get_seq_length())) == 0:
             session = self._new_session()
             self._sessions.add(session)
             return session, [ROOT] * texts
@@ -135,7 +129,11 @@ class Reflection:
             return None
         if call is None or call.step is not None:
             raise LrhnbError("Inside `reflecting`, call the host itself: host(...), host.generate.")
-        nodes, real = call.nodes[:, call.seen], call.real[:, call.seen]
+        # Once no later token needs them, a model drops the positions whose logits nobody wants.
+        seen: Any = slice(-hidden.shape[1], None)
+        if isinstance(call.kept, Tensor) and hidden.shape[1] < call.nodes.shape[1]:
+            seen = call.kept.cpu().numpy()
+        nodes, real = call.nodes[:, seen], call.real[:, seen]
         where = np.argwhere(real)
         states = hidden.detach().float().cpu().numpy()[real]
         with self._unhooked():

@@ -101,4 +101,6 @@ class Session:
         return predict(anatomy, site, states, entropies=True).entropies
 
     def _recall(self, nodes: list[int]) -> torch.Tensor:
-        return torch.from_numpy(np.stack([self._unreflected[node] for node in nodes]))
+        # A position that the host dropped below the site affects no other, so any state will do.
+        unused = np.zeros(self.pair.host.anatomy.width(self._site), np.float32)
+        return torch.from_numpy(np.stack([self._unreflected.get(node, unused) for node in nodes]))

@@ -28,7 +28,7 @@ def world(host="gpt2", guest="llama", site="layer_2"):
 def test_the_edit_is_the_formula_with_the_guest_run_afresh_on_each_prefix():
     pair, navigator, host = world()
     ids, maps = ids_of(pair, TEXT), navigator.reflector.alignment
-    guest, tokenizer = pair.guest.model.network, pair.guest.model.tokenizer
+    guest, tokenizer = copy.deepcopy(pair.guest.model.network), pair.guest.model.tokenizer
 
     def by_hand(_, args):
         hidden = args[0].clone()
@@ -56,7 +56,7 @@ def test_the_edit_is_the_formula_with_the_guest_run_afresh_on_each_prefix():
         ("gpt2", "llama", "post_norm", "entropy"),
         ("mixtral", "mamba", "layer_2", "random"),
         ("mamba", "mixtral", "layer_2", "entropy"),
-        ("gemma2", "mistral", "layer_2", "curvature"),
+        ("gemma4", "mistral", "layer_2", "entropy"),
         ("lfm2", "bloom", "layer_2", "always"),
     ],
 )
@@ -123,6 +123,14 @@ def test_the_guest_follows_a_cache_that_is_reordered_or_cropped(options):
         beams = options.get("num_beams", 1)
         expected = host.generate(ids, **GREEDY, num_beams=beams, use_cache=False)
     assert torch.equal(found, expected)
+
+
+@pytest.mark.parametrize("site", ["layer_2", "post_norm"])
+def test_chosen_logits_are_those_of_the_whole_pass(site):
+    pair, navigator, host = world(site=site)
+    ids, chosen = ids_of(pair, TEXT), torch.tensor([2, 5])
+    with navigator.using("always").reflecting(pair):
+        close(host(ids, logits_to_keep=chosen).logits, host(ids).logits[:, chosen])
 
 
 def test_a_chat_streams_from_another_thread():
