@@ -18,7 +18,7 @@ def projections(pairs: pd.DataFrame, null: Floats, names: Sequence[str]) -> Figu
     span = np.concatenate([pairs.projection.dropna(), np.quantile(null, [0.001, 0.999])])
     edges = np.histogram_bin_edges(span, 36)
     for w, (axes, name) in enumerate(zip(panels, names, strict=True)):
-        own = pairs.projection[pairs.concept == name]
+        own: Floats = pairs.projection[pairs.concept == name].to_numpy()
         series = [(null[:, w], NULL, "random pairs"), (own, OBSERVED, "the concept's own pairs")]
         for values, colour, label in series:
             shares = np.histogram(values, edges)[0] / len(values)
@@ -83,7 +83,7 @@ def arrows(moves: Floats, names: Sequence[str], labels: tuple[str, str], chosen:
     for w, (axes, move) in enumerate(zip(panels, moves, strict=True)):
         start, step = move[:, 0], move[:, 1] - move[:, 0]
         colour = SECOND if w == chosen else OBSERVED
-        axes.scatter(*start.T, 4, NULL, label="a prompt, unsteered")
+        axes.scatter(start[:, 0], start[:, 1], 4, NULL, label="a prompt, unsteered")
         axes.quiver(
             *start.T, *step.T, color=colour, angles="xy", scale_units="xy", scale=1, width=0.012
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -55,8 +55,8 @@ def fast_inference(model: nn.Module) -> Iterator[None]:
                 # Written out as eight passes over memory, it costs a third of GPT-2's time.
                 forward = partial(nn.functional.gelu, approximate="tanh")
             elif type(module) in (nn.Linear, Conv1D) and _is_ordinary(module.weight):
-                weight = module.weight.T if type(module) is Conv1D else module.weight
-                forward = partial(linear, weight=weight, bias=module.bias)
+                weight: Any = module.weight.T if type(module) is Conv1D else module.weight
+                forward = partial(linear, weight=weight, bias=cast(Tensor | None, module.bias))
             else:
                 continue
             swaps.enter_context(replacing_forward(module, forward))

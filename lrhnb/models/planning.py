@@ -72,7 +72,7 @@ class Group:
         inside = anatomy.depth(site) < len(anatomy.blocks)
         prefill = self.prefill() if positions == "last" and inside else None
         copies = _even_share(count, min(_MOST_COPIES, budget.rows(1, 1, outputs)))
-        path = prefill and self.paths.choose(prefill, self.contexts, site, copies)
+        path = self.paths.choose(prefill, self.contexts, site, copies) if prefill else None
         if prefill is None or path is None:
             plain = partial(self._steer_plainly, site, positions)
             for length, rows in groupby(everyone, lambda row: len(self.contexts[row])):
