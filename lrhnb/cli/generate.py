@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Annotated, Any
 
 import typer
@@ -43,6 +44,10 @@ def generate(
         raise LrhnbError("--trigger, --alpha, --rate and --partner need a --navigator.")
     if out and (out.is_dir() or out.resolve() == prompts.resolve()):
         raise LrhnbError(f"--out '{out}' is a folder or the prompts' file. Choose another path.")
+    if out:
+        # Learn now, and not after hours of generating, that nothing can be written there.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=out.parent).close()
 
     from lrhnb.files import write_text
     from lrhnb.models.language_model import LanguageModel

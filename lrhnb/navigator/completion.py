@@ -92,7 +92,7 @@ def _encode(
     tokenizer = pair.host.model.tokenizer
     try:
         if isinstance(prompt, str):
-            ids = pair.host.encode(prompt)
+            ids = tokenizer(prompt).input_ids
         elif tokenizer.chat_template is None:
             raise LrhnbError(f"{pair.host.model.name} has no chat template. Give it plain text.")
         else:

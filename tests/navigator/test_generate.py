@@ -33,16 +33,17 @@ def run(folder, rows, *options, host="host", guest=None):
 
 def greedy(prompt):
     pair = tiny_pair()
-    ids = ids_of(pair, prompt)
-    new = pair.host.model.network.generate(ids, max_new_tokens=5, do_sample=False)[0, len(ids[0]) :]
+    ids = pair.host.model.tokenizer(prompt, return_tensors="pt").input_ids
+    options = {"attention_mask": torch.ones_like(ids), "max_new_tokens": 5, "do_sample": False}
+    new = pair.host.model.network.generate(ids, **options)[0, len(ids[0]) :]
     return pair.host.model.tokenizer.decode(new, skip_special_tokens=True)
 
 
 def test_completions_are_the_hosts_in_order_with_the_users_fields(folder):
     chat = [{"role": "user", "content": "cats"}]
-    rows = [{"id": 7, "prompt": "walk"}, {"prompt": "the café queen"}, {"messages": chat}]
+    rows = [{"id": 7, "prompt": "walk"}, {"prompt": "café<end>queen"}, {"messages": chat}]
     found = run(folder, rows)
-    expected = map(greedy, ["walk", "the café queen", "user: cats"])
+    expected = map(greedy, ["walk", "café<end>queen", "user: cats"])
     assert [row["completion"] for row in found] == list(expected)
     assert (found[0]["id"], found[0]["reflection"], found[0]["finish"]) == (7, None, "length")
 
