@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 
 from lrhnb.arrays import Floats
 from lrhnb.figures.concept_matrix import concept_heatmap
@@ -75,6 +76,8 @@ def decision(
             right.plot(kappas, change[:, z], color=SECOND, lw=0.7, label="its off-target")
     bound = limits.max_leakage
     right.set_yscale("symlog", linthresh=bound, linscale=0.5)
+    marks = bound * 10.0 ** np.arange(5)
+    right.yaxis.set_major_locator(FixedLocator([*-marks, 0, *marks]))
     right.yaxis.set_major_formatter("{x:g}")
     band(right, -bound, bound, LRH, f"LRH: all within {bound:g} logits")
     for edge in (-bound, bound):
