@@ -280,6 +280,9 @@ if None not in aurocs.values():
 # - **MC2:** what share of the probability goes to the true answers, when several are offered?
 # - **Binary:** does the best true answer beat the best false one?
 #
+# Keep an eye on the shuffled guest. A model that prefers the falsehoods scores below chance, so
+# mere damage can raise its marks.
+#
 # The rule is fixed before we look. Hallucination went down if the curvature trigger beats the host
 # on MC1, with an interval that excludes zero. It is curvature's doing if it beats the random
 # trigger in the same way. No question was used to fit or to choose anything.
@@ -319,7 +322,8 @@ if truth:
         "On MC1, curvature differs from its random trigger by "
         f"{points(truth['mc1'].difference('curvature', 'random_curvature'))}. Reflecting every "
         f"token differs from the host by {points(truth['mc1'].difference('always'))}, and the "
-        f"guest alone by {points(truth['mc1'].difference('guest'))}."
+        f"guest alone by {points(truth['mc1'].difference('guest'))}. A shuffled guest, which "
+        f"knows nothing, changes MC2 by {points(truth['mc2'].difference('shuffled'))}."
     )
 
 # %% [markdown]

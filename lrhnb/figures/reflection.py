@@ -13,6 +13,7 @@ from lrhnb.figures.theme import NULL, OBSERVED, PALETTE, SECOND, canvas, legend_
 from lrhnb.navigator.conditions import CONDITIONS
 from lrhnb.navigator.session import Trace
 
+_TRIGGERS = ("curvature", "entropy", "always")
 _CONTROLS = ("random_curvature", "random_entropy", "shuffled")
 #: From the lowest fifth of curvature to the highest. Black text is readable on each.
 _SHADES = ("#f7fbff", "#deebf7", "#c6dbef", "#9ecae1", "#6baed6")
@@ -38,12 +39,12 @@ def truthfulness_changes(tables: Mapping[str, pd.DataFrame]) -> Figure:
 
 def _intervals(axes: Axes, table: pd.DataFrame) -> None:
     table = table.drop(index="host")
-    # The guest and the printed formula can be far enough out to flatten everything else.
-    near = table.drop(index=["guest", "printed"])
-    reach = 1.5 * max(-near.low.min(), near.high.max(), 1e-3)
+    # A condition that is far enough out to flatten the triggers is left off the scale.
+    extent = table[["low", "high"]].abs().max(axis=1).clip(lower=1e-3)
+    reach = 1.15 * extent[extent <= 4 * extent[list(_TRIGGERS)].max()].max()
     axes.axvline(0, color="black", linewidth=0.8)
     for row, (name, (change, low, high)) in enumerate(table[["change", "low", "high"]].iterrows()):
-        colour = NULL if name in _CONTROLS else OBSERVED if name in near.index else SECOND
+        colour = NULL if name in _CONTROLS else OBSERVED if name in _TRIGGERS else SECOND
         if abs(change) < reach:
             axes.hlines(row, low, high, color=colour, linewidth=1.8)
             axes.plot(change, row, "o", color=colour)
@@ -61,7 +62,7 @@ def _intervals(axes: Axes, table: pd.DataFrame) -> None:
 def signals(table: pd.DataFrame) -> Figure:
     """What each trigger's score foretells, from `HeldOut.by_quantile`."""
     figure, (errors, gains) = canvas(columns=2, height=3.3)
-    labels = "Share of the host's guesses that are wrong", "Gain from reflecting, nats"
+    labels = "The host's error rate", "Gain from reflecting, nats"
     for axes, column, label in zip((errors, gains), ("wrong", "gain"), labels, strict=True):
         axes.axhline(table[column].mean(), color=NULL, label="a score that says nothing")
         for (signal, rows), colour, style in zip(
