@@ -82,3 +82,13 @@ def test_the_default_folder_follows_values_and_file_contents(small_run, tmp_path
 def test_a_misspelt_concept_is_refused(small_run, section):
     with pytest.raises(LrhnbError, match="Did you mean 'male - female'"):
         Inputs(Parameters.of(small_run | {"metric": section})).require("separable")
+
+
+def test_each_source_of_a_corpus_is_published_and_hashed_by_itself(tmp_path):
+    (tmp_path / "a.txt").write_text("one")
+    parameters = Parameters.of({"corpus": [str(tmp_path / "a.txt"), "sotu"]})
+    assert Parameters.of(parameters.model_dump(mode="json")) == parameters
+    assert parameters.public()["corpus"] == ["a.txt", "sotu"]
+    before = parameters.identity()
+    (tmp_path / "a.txt").write_text("two")
+    assert parameters.identity() != before

@@ -6,9 +6,10 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    PlainSerializer,
     SerializationInfo,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
+    WrapSerializer,
     field_validator,
 )
 
@@ -16,11 +17,14 @@ if TYPE_CHECKING:
     from lrhnb.report.inputs import Inputs
 
 
-def _rewritten_by(key: str) -> PlainSerializer:
-    def serialise(value: str, info: SerializationInfo) -> str:
-        return (info.context or {}).get(key, str)(value)
+def _rewritten_by(key: str) -> WrapSerializer:
+    # `as_text` declines a list, so that in `Source | list[Source]` the second member gets it.
+    def serialise(
+        value: str, as_text: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> str:
+        return (info.context or {}).get(key, str)(as_text(value))
 
-    return PlainSerializer(serialise)
+    return WrapSerializer(serialise)
 
 
 #: A value that may be a local path. A run is identified by the file's content, and its output
