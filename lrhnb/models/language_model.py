@@ -92,7 +92,8 @@ class LanguageModel:
         """The transformers model, in evaluation mode and without parameter gradients."""
         self.check_weights()
         # Weights that stay on the disk are read from their shards. Only converted ones go here.
-        offload = TemporaryDirectory(prefix="offload-", dir=cache_folder())
+        (cache_folder() / "offload").mkdir(exist_ok=True)
+        offload = TemporaryDirectory(dir=cache_folder() / "offload")
         network, report = _loader(self.full_config).from_pretrained(
             self.checkpoint.folder,
             dtype=self.dtype,
