@@ -9,9 +9,6 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-#: The commit of every branch.
-COMMIT = "5" * 40
-
 _NAME = r"(?P<name>[^/]+/[^/]+)"
 _API = re.compile(rf"/api/\w+/{_NAME}(/(?P<what>revision|tree)/(?P<revision>[^/]+).*)?")
 _FILE = re.compile(rf"(/datasets)?/{_NAME}/resolve/(?P<revision>[^/]+)/(?P<file>.+)")
@@ -27,7 +24,9 @@ class _Handler(BaseHTTPRequestHandler):
         folder = match and self.server.repositories.get(match["name"])
         if not folder:
             return self.answer(404, {"X-Error-Code": "RepoNotFound"})
-        commit = match["revision"] if len(match["revision"] or "") == 40 else COMMIT
+        commit = (
+            match["revision"] if len(match["revision"] or "") == 40 else commit_of(match["name"])
+        )
         files = {f.relative_to(folder).as_posix(): f for f in folder.rglob("*") if f.is_file()}
         if match.re is _API:
             return self.describe(match, commit, files)
@@ -64,6 +63,11 @@ class _Handler(BaseHTTPRequestHandler):
         for key, value in {**headers, "Content-Length": length}.items():
             self.send_header(key, value)
         self.end_headers()
+
+
+def commit_of(name):
+    """The commit of every branch of a repository."""
+    return hashlib.sha1(name.encode()).hexdigest()
 
 
 def _etag(file):

@@ -13,7 +13,7 @@ from lrhnb.models.checkpoint import INDEX
 from lrhnb.report import resources, runner
 from lrhnb.report.freezing import freeze
 from lrhnb.report.parameters import CHAPTERS, Parameters
-from tests.stand_in_hub import COMMIT, stand_in_hub
+from tests.stand_in_hub import commit_of, stand_in_hub
 from tests.tiny import tiny_model
 
 GB = 10**9
@@ -49,7 +49,7 @@ def hub(sharded, small_run, tmp_path, monkeypatch):
 @pytest.fixture
 def parameters(small_run, tmp_path):
     remote = {"model": "lab/model", "partner": "lab/partner", "out": str(tmp_path / "out")}
-    corpus = f"hf://datasets/lab/text@{COMMIT}/0.txt"
+    corpus = f"hf://datasets/lab/text@{commit_of('lab/text')}/0.txt"
     return Parameters.of(small_run | remote | {"corpus": corpus})
 
 
@@ -91,7 +91,7 @@ def test_a_dry_run_or_a_freeze_downloads_no_weights(hub, sharded, parameters):
     assert 24 * GB < need(plan, "Memory").needed < 26 * GB
     assert need(runner.dry_run(parameters, ["e2b"]), "Memory").needed < 2 * GB
     assert large_downloads(hub) == []
-    assert freeze(parameters).model == f"lab/model@{COMMIT}"
+    assert freeze(parameters).model == f"lab/model@{commit_of('lab/model')}"
     assert large_downloads(hub) == ["lab/text/0.txt"]
 
 
