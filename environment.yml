@@ -5,7 +5,7 @@ channels:
   - nodefaults
 dependencies:
   - python=3.12
-  - pytorch>=2.9,<3
+  - pytorch>=2.13,<3
   - numpy>=2.2,<3
   - scipy>=1.15,<2
   - pandas>=2.2,<4

@@ -135,7 +135,7 @@ show(pd.DataFrame(written["outcomes"]))
 # have neither the paper's code nor its texts, so this shows how such a figure *can* arise, and not
 # how the paper's did.
 
-# %%
+# %% tags=["optional-data"]
 claims = [claim for result in results.values() for claim in result.get("claims", ())]
 if claims:
     headings = ["claim", "the paper", "ours, by its recipe", "the same on noise", "with controls"]
@@ -170,7 +170,7 @@ show(pd.DataFrame(written["readings"]))
 # Each input is identified by its commit or by a SHA-256 of its content. The versions of Python and
 # of the libraries are in `record.json`.
 
-# %%
+# %% tags=["optional-data"]
 identities = [
     f"- **{key}**: " + ", ".join(f"{field} {quoted(value)}" for field, value in identity.items())
     for key, identity in written["inputs"].items()

@@ -1,6 +1,5 @@
 """Figures of the chapter `e1`."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +9,7 @@ from matplotlib.ticker import FixedLocator
 
 from lrhnb.arrays import Floats
 from lrhnb.figures.concept_matrix import concept_heatmap
+from lrhnb.figures.panels import concept_panels
 from lrhnb.figures.theme import (
     DIVERGING,
     FRACTURES,
@@ -20,7 +20,6 @@ from lrhnb.figures.theme import (
     band,
     canvas,
     legend_below,
-    plain,
 )
 from lrhnb.protocol.curves import Curves, Outcome
 from lrhnb.protocol.directions import Separable
@@ -36,10 +35,8 @@ def sweeps(
     outcomes: Sequence[Outcome],
 ) -> Figure:
     """One small panel for each steered concept."""
-    columns = min(5, len(names))
-    rows = math.ceil(len(names) / columns)
-    figure, grid = canvas(rows, columns, 1.1 * rows + 1, sharey=True, squeeze=False)
-    for w, (axes, z) in enumerate(zip(grid.flat, off_targets, strict=False)):
+    figure, panels = concept_panels(names, "κ", "Change in logit", sharey=True)
+    for w, (axes, z) in enumerate(zip(panels, off_targets, strict=True)):
         kappas, change = curves[w].kappas, curves[w].change
         axes.axhline(0, color=NULL, linewidth=0.5)
         axes.plot(kappas, change[:, w], color=OBSERVED, label="target")
@@ -47,14 +44,7 @@ def sweeps(
             axes.plot(kappas, change[:, z], color=SECOND, label="off-target")
         if (star := outcomes[w].kappa_star) is not None:
             axes.plot(star, change[kappas == star, w], "x", color=FRACTURES, label="break")
-        axes.set_title(plain(names[w]), fontsize=8)
         axes.set_xticks([kappas[0], 0, kappas[-1]])
-        axes.tick_params(labelsize=7, labelbottom=w >= len(names) - columns)
-        if w >= len(names) - columns:
-            axes.set_xlabel("κ", labelpad=0)
-    for axes in grid.flat[len(names) :]:
-        axes.remove()
-    figure.supylabel("Change in logit", fontsize=10)
     legend_below(figure)
     return figure
 

@@ -7,11 +7,12 @@ import torch
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.models.anatomy import POST_NORM, Anatomy
+from lrhnb.models.budget import Budget
+from lrhnb.models.kernels import fast_inference
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.models.padding import Contexts, pad
+from lrhnb.models.passes import last_states
 from lrhnb.progress import track
-
-_BATCH_TOKENS = 1024
 
 
 @dataclass(frozen=True)
@@ -23,33 +24,15 @@ class Embeddings:
     soft_cap: float | None
 
 
-def _batches(contexts: Contexts) -> list[list[int]]:
-    """Indices of contexts, longest first, in batches of about equal work."""
-    order = sorted(range(len(contexts)), key=lambda index: -len(contexts[index]))
-    batches = []
-    while order:
-        size = max(1, _BATCH_TOKENS // len(contexts[order[0]]))
-        batches.append(order[:size])
-        order = order[size:]
-    return batches
-
-
-@torch.inference_mode()
 def embed(model: LanguageModel, contexts: Contexts) -> Embeddings:
     """The vector that enters the head at each context's last token. Repeats are run once."""
     anatomy = Anatomy.of(model.network)
-    anatomy.check_contexts(contexts)
     index: dict[tuple[int, ...], int] = {}
     positions = [index.setdefault(tuple(map(int, each)), len(index)) for each in contexts]
-    distinct = list(index)
-    values = np.empty((len(distinct), anatomy.width()))
-    for rows in track(_batches(distinct), "Running the contexts"):
-        batch = pad([distinct[row] for row in rows], anatomy.device)
-        values[rows] = batch.last(anatomy.states(batch, [POST_NORM])[POST_NORM]).float().cpu()
+    values = last_states(anatomy, list(index), [POST_NORM])[POST_NORM].double().numpy()
     return Embeddings(values[positions], anatomy.traced.scale, anatomy.traced.soft_cap)
 
 
-@torch.inference_mode()
 def steered_logits(model: LanguageModel, contexts: Contexts, steps: Floats, tokens: Ints) -> Floats:
     """The model's own logits for `tokens`, with `steps[i]` added to the λ of `contexts[i]`.
 
@@ -70,6 +53,8 @@ def steered_logits(model: LanguageModel, contexts: Contexts, steps: Floats, toke
         return output.logits[:, 0].float().cpu().numpy()[:, tokens]
 
     logits = np.empty((len(contexts), len(tokens)))
-    for rows in track(_batches(contexts), "Steered forward passes"):
-        logits[rows] = run(rows)
+    groups = list(Budget.of(anatomy).groups([len(context) for context in contexts]))
+    with fast_inference(model.network):
+        for rows in track(groups, "Steered forward passes"):
+            logits[rows] = run(rows)
     return logits

@@ -30,7 +30,7 @@ def sample_grams(
     root = np.sqrt(np.diag(gram))[:, None] * vectors[:, span] * np.sqrt(values[span])
     # Any such A will do. The triangular one has no arbitrary signs, so a seed gives the same
     # draws on every machine.
-    triangle = np.linalg.qr(root.T, mode="r")
+    triangle = np.linalg.qr(root.T).R
     factor = triangle.T * np.where(np.diag(triangle) < 0, -1, 1)
     r = factor.shape[1]
     draws = stats.wishart(rows - 1 - rank + r, np.eye(r)).rvs(count, rng).reshape(count, r, r)

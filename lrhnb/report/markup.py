@@ -27,7 +27,7 @@ def cell_text(value: Any, digits: int = 3) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1000 <= abs(value) < 1e7 else f"{value + 0.0:.{digits}g}"
+        return f"{value:.0f}" if 1000 <= abs(float(value)) < 1e7 else f"{value + 0.0:.{digits}g}"
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 
