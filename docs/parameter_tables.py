@@ -15,8 +15,8 @@ OPENING = """\
 # Parameters
 
 A parameter file is YAML with any of the keys below. A section may be partial. An unknown key or a
-value out of range is refused before any work starts. `--set e2b.min_rise=0.4` overrides one key, and
-papermill takes the same file with `-f`.
+value out of range is refused before any work starts. `--set e2b.min_rise=0.4` overrides one key,
+and papermill takes the same file with `-f`.
 
 | Bundled name | Runs |
 |---|---|
@@ -24,8 +24,8 @@ papermill takes the same file with `-f`.
 | `protocol` | The protocol as published: LLaMA-2 7B, the respondent's concepts and Wikipedia. |
 | `acd` | The cross-model paper's models and settings: Qwen2.5-32B with Gemma-2-27b. |
 
-In `metric`, `e2a`, `e2b`, `e2c` and `e1` the defaults are the protocol's. Changing one is listed in
-the record as a deviation, unless it is marked as an extension."""
+In `metric`, `e2a`, `e2b`, `e2c` and `e1` the defaults are the protocol's. Changing one is listed
+in the record as a deviation, unless it is marked as an extension."""
 
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 

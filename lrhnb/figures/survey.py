@@ -44,7 +44,7 @@ def exponent_curves(tables: Tables, colours: Colours, limits: E2bThresholds) -> 
         left.plot(table.p, curve, color=colour, label=plain(model))
         near = table.p.between(*limits.window)
         right.plot(table.p[near], 100 * (curve[near] / curve.min() - 1), color=colour)
-        left.plot(table.p[curve.idxmin()], curve.min(), "o", color=colour)
+        left.plot(table.p.iloc[curve.argmin()], curve.min(), "o", color=colour)
     for axes in (left, right):
         band(axes, 1 - limits.max_offset, 1 + limits.max_offset, NULL, "LRH: minimum in here", "x")
         axes.set(xlabel="Exponent p (0 is Euclidean, 1 is causal)")

@@ -28,7 +28,7 @@ class _ThisPython(AsyncKernelManager):
     def _native_only(self) -> KernelSpecManager:
         return KernelSpecManager(kernel_dirs=[])
 
-    async def start_kernel(self, **options: Any) -> None:
+    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
         await super().start_kernel(**options, env={**os.environ, ON_TERMINAL: "1"})
 
 

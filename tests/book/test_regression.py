@@ -48,7 +48,7 @@ def test_a_rerun_gives_the_committed_report(root, tmp_path):
         for record in (new, old):
             reflection = record["results"]["reflection"]
             record["results"]["reflection"] = {"statistics": reflection["statistics"]}
-    assert differences(comparable(new), comparable(old)) == []
+    assert differences(comparable(new), comparable(old)) == {}
     for table in (committed / "tables").iterdir():
         pd.testing.assert_frame_equal(
             pd.read_csv(rerun / "tables" / table.name),

@@ -11,7 +11,9 @@ from decimal import Decimal
 
 from nbval.plugin import IPyNbCell
 
-RELATIVE, ABSOLUTE = 2e-3, 2e-4
+from lrhnb.report.agreement import RELATIVE, leaves
+
+ABSOLUTE = RELATIVE / 10
 
 #: Cells with this tag read data that needs a download or a path, and are tested apart.
 OPTIONAL = "optional-data"
@@ -37,17 +39,17 @@ def _same_number(first, second):
     return close(float(first), float(second), slack=10.0**last_digit)
 
 
-def differences(new, old, path=""):
-    """Each place where two JSON values disagree."""
-    if isinstance(old, dict) and isinstance(new, dict) and new.keys() == old.keys():
-        return [line for key in old for line in differences(new[key], old[key], f"{path}.{key}")]
-    if isinstance(old, list) and isinstance(new, list) and len(new) == len(old):
-        return differences(dict(enumerate(new)), dict(enumerate(old)), path)
-    if isinstance(old, float) and isinstance(new, float):
-        same = close(new, old)
-    else:
-        same = same_text(new, old) if isinstance(old, str) and isinstance(new, str) else new == old
-    return [] if same else [f"{path}: {new!r:.200} was {old!r:.200}"]
+def _same(new, old):
+    if isinstance(new, float) and isinstance(old, float):
+        return close(new, old)
+    return same_text(new, old) if isinstance(new, str) and isinstance(old, str) else new == old
+
+
+def differences(new, old):
+    """Each place where two JSON values disagree, in a number or in a sentence."""
+    new, old = dict(leaves(new)), dict(leaves(old))
+    pairs = {name: (new.get(name, "absent"), old.get(name, "absent")) for name in new | old}
+    return {name: pair for name, pair in pairs.items() if not _same(*pair)}
 
 
 class _Output(str):
