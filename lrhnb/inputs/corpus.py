@@ -91,5 +91,5 @@ def _parquet(path: Path) -> Iterator[str | None]:
     schema = table.schema_arrow
     if "text" not in schema.names or "string" not in str(schema.field("text").type):
         raise LrhnbError(f"'{path.name}' needs a column of strings named `text`.")
-    for batch in table.iter_batches(batch_size=256, columns=["text"]):
+    for batch in table.iter_batches(batch_size=32, columns=["text"]):
         yield from batch.column("text").to_pylist()
