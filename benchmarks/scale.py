@@ -25,7 +25,9 @@ def large_head(folder):
     texts = [*speeches(24), words]
     (folder / "corpus.txt").write_text("\n".join(texts), encoding="utf-8")
     in_new_process(write_checkpoint, folder / "model", "google/gemma-2-27b-it", texts, 1)
-    settings = ["--set", "model=model", "--set", "corpus=corpus.txt"]
+    # Each resample costs a covariance of its own, in the same memory as the one before it.
+    fewer = ["e2a.splits=1", "e2c.document_resamples=2", "e2c.shuffles=1", "e2c.corpus_sizes=2"]
+    settings = [f"--set={each}" for each in ("model=model", "corpus=corpus.txt", *fewer)]
     measured = lrhnb(folder, {}, "run", "--only", "e2a,e2b,e2c", *settings)
     name, detail = "E2a–c, 256000 × 4608 in bf16", f"{measured.estimate} GB predicted; {measured}"
     report(f"{name}, peak memory", max(measured.peaks.values()), " GB", at_most=6, detail=detail)

@@ -29,7 +29,7 @@ _READ_THE_CORPUS = {"e2c", "power", *_ONE_NETWORK, *_BOTH_AT_ONCE}
 #: The libraries in a chapter's kernel.
 _KERNEL_BYTES = 0.7e9
 #: How many float64 matrices of width × width are held at once, and are left in the cache.
-_MATRICES_HELD, _MATRICES_CACHED = 10, 4
+_MATRICES_HELD, _MATRICES_CACHED = 13, 4
 _OUTPUT_BYTES = 0.1e9
 
 
