@@ -60,6 +60,9 @@ def _lines(path: Path) -> dict[str, Any]:
 
 def _table(path: Path) -> dict[str, Any]:
     rows = read_rows(path)
+    # A title may stand above the header.
+    headers = (index for index, row in enumerate(rows[:10]) if "text" in map(str.lower, row.cells))
+    rows = rows[next(headers, 0) :]
     names = [cell.lower() for cell in rows[0].cells] if rows else []
     records = {}
     for row in rows[1:]:

@@ -81,3 +81,9 @@ def test_bad_activation_files_are_refused(tmp_path):
     }.items():
         with pytest.raises(LrhnbError, match=message):
             read_activations(tmp_path / name)
+
+
+def test_a_title_above_the_header_is_no_text(tmp_path):
+    (tmp_path / "t.csv").write_text("My sentences,\n\nLabel,Text\na,one\nb,text\n")
+    found = read_texts(tmp_path / "t.csv")
+    assert (found.texts, found.labels) == (("one", "text"), ("a", "b"))
