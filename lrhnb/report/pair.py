@@ -83,6 +83,8 @@ class Pair:
                         f"Text {np.argmax(lengths)} has {max(lengths)} tokens, but the window of "
                         f"'{model.name}' is {window}. Shorten it."
                     )
+            for model in self.models:
+                model.check_weights()
 
     @property
     def texts(self) -> tuple[str, ...]:

@@ -65,11 +65,16 @@ def test_bad_files_are_refused(refusal, small_run):
     Path("pairs/x - y.txt").write_text("a\tb\nc\n")
     assert "'x - y.txt', line 2" in refusal("--set", "concepts=pairs")
 
+    Path("t.txt").write_text("\n".join(f"the king {number}" for number in range(30)))
     shutil.copytree(small_run["model"], "damaged")
     tensors = load_file("damaged/model.safetensors")
     tensors["transformer.h.1.mlp.c_fc.weight"][0, 0] = float("nan")
     save_file(tensors, "damaged/model.safetensors")
     assert "NaN" in refusal("--set", "model=damaged")
+    for chapter in ("sheaf", "reflection"):
+        assert "NaN" in refusal(
+            "--set", "partner=damaged", "--set", "texts=t.txt", "--only", chapter
+        )
 
 
 def test_help_imports_nothing_heavy():

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs.truthfulqa import read_questions
+from lrhnb.models.anatomy import site_depth
 from lrhnb.report.sections.base import Section, Source
 
 if TYPE_CHECKING:
@@ -59,8 +60,6 @@ class Reflection(Section):
     )
 
     def check(self, inputs: "Inputs") -> None:
-        from lrhnb.models.anatomy import site_depth
-
         inputs.require("corpus")
         for model, sites in ((inputs.model, self.host_sites), (inputs.partner, self.guest_sites)):
             for site in sites or ():
@@ -69,3 +68,5 @@ class Reflection(Section):
             raise LrhnbError("`reflection.questions` cannot be 1: an interval needs at least two.")
         if self.truthfulqa is not None:
             read_questions(inputs.note_file("truthfulqa", self.truthfulqa))
+        inputs.model.check_weights()
+        inputs.partner.check_weights()
