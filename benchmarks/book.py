@@ -1,4 +1,7 @@
-"""The book through the commands that users type, with the models on disk and an empty cache."""
+"""The book through the commands that users type, with the models on disk and an empty cache.
+
+`python -m benchmarks.book FOLDER` keeps the run in that folder.
+"""
 
 import os
 import subprocess
@@ -20,7 +23,7 @@ GROUPS = {
 }
 
 
-def main():
+def main(out=None):
     with tempfile.TemporaryDirectory() as folder:
 
         def command(program, *arguments):
@@ -29,16 +32,16 @@ def main():
             subprocess.run(line, cwd=folder, env=environment, check=True, capture_output=True)
 
         report("`lrhnb --help`", seconds(command, "lrhnb", "--help", repeats=5), " s", at_most=0.5)
-        total = 0
+        run, total = ["lrhnb", "run", "--out", Path(out or f"{folder}/out").resolve()], 0
         for chapters, limit in GROUPS.items():
-            time = seconds(command, "lrhnb", "run", "--only", chapters)
+            time = seconds(command, *run, "--only", chapters)
             report(f"`lrhnb run --only {chapters}`", time, " s", at_most=limit)
             total += time
         report("All of these: the book, cold", total, " s", at_most=900)
-        report("`lrhnb run`, warm", seconds(command, "lrhnb", "run"), " s", at_most=180)
+        report("`lrhnb run`, warm", seconds(command, *run), " s", at_most=180)
         notebook = chapter_sources()["e2b"].with_suffix(".ipynb")
         report("Plain papermill on `e2b`, warm", seconds(command, "papermill", notebook, "-"), " s")
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

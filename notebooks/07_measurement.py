@@ -101,7 +101,7 @@ from lrhnb.report.markup import quoted
 # $\bar\lambda_W^\top\gamma(y)$ then has standard deviation 1 over the vocabulary.
 
 # %%
-section, model, word_pairs = parameters.measurement, inputs.model, inputs.word_pairs
+section, handle, word_pairs = parameters.measurement, inputs.model, inputs.word_pairs
 gamma, names, tokens = inputs.head.unembedding, word_pairs.names, word_pairs.tokens
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
@@ -160,17 +160,17 @@ draw(
 
 # %%
 by_concept = pairs.groupby("concept", sort=False)
-concepts = by_concept[["projection", "strict_projection"]].median().reset_index()
+scorecard = by_concept[["projection", "strict_projection"]].median().reset_index()
 for column in ("projection", "strict_projection"):
     own = [values.dropna().to_numpy() for _, values in by_concept[column]]
     found = [auroc(each, null[:, w]) if len(each) else np.nan for w, each in enumerate(own)]
-    concepts[f"{column}_auroc"] = found
-show(concepts, fold="Each concept's median projection, and its AUROC against random pairs")
-weakest = concepts.sort_values("strict_projection_auroc").iloc[0]
+    scorecard[f"{column}_auroc"] = found
+show(scorecard, fold="Each concept's median projection, and its AUROC against random pairs")
+weakest = scorecard.sort_values("strict_projection_auroc").iloc[0]
 say(
-    f"The median concept's pairs project {concepts.projection.median():.1f} units, or "
-    f"{concepts.strict_projection.median():.1f} strictly, against a spread of {null.std():.1f} for "
-    f"random pairs. The weakest, {quoted(weakest.concept)}, has a strict AUROC of "
+    f"The median concept's pairs project {scorecard.projection.median():.1f} units, or "
+    f"{scorecard.strict_projection.median():.1f} strictly, against a spread of {null.std():.1f} "
+    f"for random pairs. The weakest, {quoted(weakest.concept)}, has a strict AUROC of "
     f"{weakest.strict_projection_auroc:.2f}."
 )
 
@@ -189,15 +189,15 @@ say(
 sampling = (section.probe_min, section.probe_max), parameters.e1.context_tokens
 labelled = {
     "corpus": cached(from_corpus)(
-        model, word_pairs, inputs.token_stream, *sampling, parameters.rng("probes")
+        handle, word_pairs, inputs.token_stream, *sampling, parameters.rng("probes")
     )
 }
 if (paired := inputs.paired_contexts) is not None:
     labelled["paired"] = from_paired(
-        model, names, paired, *sampling, parameters.rng("paired-probes")
+        handle, names, paired, *sampling, parameters.rng("paired-probes")
     )
 embeddings = {
-    kind: cached(read_states)(model, [each.tokens for each in sets])["post_norm"]
+    kind: cached(read_states)(handle, [each.tokens for each in sets])["post_norm"]
     for kind, sets in labelled.items()
 }
 
@@ -217,15 +217,15 @@ meaningless = concept_directions(gamma, lists)
 
 
 def probe(kind, w):
-    contexts, embedded = labelled[kind][w], embeddings[kind][w]
+    labelled_set, embedded = labelled[kind][w], embeddings[kind][w]
     every, held_out = probe_auroc(embedded, directions), np.nan
-    if contexts.next_tokens is not None:
-        fitted_on = unrelated_pairs(tokens[w], contexts.next_tokens)
+    if labelled_set.next_tokens is not None:
+        fitted_on = unrelated_pairs(tokens[w], labelled_set.next_tokens)
         held_out = held_out_auroc(embedded, differences[w], fitted_on)
     low, high = np.quantile(probe_auroc(embedded, meaningless), [0.025, 0.975])
     others = pd.Series(every[inputs.separable.mask[w]])
     leak = others.between(low, high).eq(False).mean()
-    return names[w], kind, contexts.per_side, every[w], held_out, low, high, leak
+    return names[w], kind, labelled_set.per_side, every[w], held_out, low, high, leak
 
 
 # %%
@@ -268,7 +268,7 @@ if unprobed:
 # %%
 pool = list(dict.fromkeys(tuple(ids) for each in inputs.contexts for ids in each.tokens))
 picked = parameters.rng("transport").permutation(len(pool))[: section.transport_contexts]
-[embedded] = cached(read_states)(model, [[pool[index] for index in picked]])["post_norm"]
+[embedded] = cached(read_states)(handle, [[pool[index] for index in picked]])["post_norm"]
 pairs["transport"] = np.concatenate(
     [
         transport(embedded, differences[w], unrelated_pairs(each, each))
@@ -283,23 +283,23 @@ pairs["transport"] = np.concatenate(
 # %%
 random_logits = embedded @ pair_differences(gamma, strangers[:2000]).T
 chance = [column_correlations(random_logits, embedded @ each[:, None]) for each in directions]
-concepts["transport"] = pairs.groupby("concept", sort=False).transport.median().to_numpy()
-concepts[["null_low", "null_high"]] = np.quantile(chance, [0.025, 0.975], axis=1).T
+scorecard["transport"] = pairs.groupby("concept", sort=False).transport.median().to_numpy()
+scorecard[["null_low", "null_high"]] = np.quantile(chance, [0.025, 0.975], axis=1).T
 draw(
-    figures.transport(pairs, concepts),
+    figures.transport(pairs, scorecard),
     alt="One row for each concept, with a point for each pair's correlation with the direction of "
     "the other pairs, a grey bar for random pairs, and a line at 1 for the theorem.",
     headline=True,
 )
 
 # %%
-measured = pairs.dropna(subset="transport").merge(concepts[["concept", "null_high"]])
+measured = pairs.dropna(subset="transport").merge(scorecard[["concept", "null_high"]])
 median_transport = measured.transport.median()
 above_chance, reversed_ = (
     (measured.transport > measured.null_high).mean(),
     (measured.transport < 0).mean(),
 )
-show(concepts[["concept", "transport", "null_low", "null_high"]], fold="Each concept's transport")
+show(scorecard[["concept", "transport", "null_low", "null_high"]], fold="Each concept's transport")
 say(
     f"The median pair has correlation {median_transport:.2f}, so the shared direction accounts for "
     f"{median_transport**2:.0%} of the variance of its logit. {above_chance:.0%} of the pairs "
@@ -319,7 +319,7 @@ say(
 
 # %%
 off_targets = choose_off_targets(inputs.separable, parameters.rng("off-targets"))
-ids = word_tokens(model.tokenizer, section.words)
+ids = word_tokens(handle.tokenizer, section.words)
 if section.concept in names and all(each is not None and each < len(gamma) for each in ids):
     w = names.index(section.concept)
     words, ids = ([each[0], each[1], each[0], each[2]] for each in (section.words, ids))
@@ -329,9 +329,9 @@ else:
 labels = f"{words[1]} / {words[0]}", f"{words[3]} / {words[2]}"
 
 # %%
-prompts = encode(model.tokenizer, section.prompts, special_tokens=True)
+prompts = encode(handle.tokenizer, section.prompts, special_tokens=True)
 sizes = np.array([0, section.arrow_strength])
-logits = cached(steer_at_the_head)(model, prompts, steering, sizes, np.array(ids))
+logits = cached(steer_at_the_head)(handle, prompts, steering, sizes, np.array(ids))
 moves = logits[..., 1::2] - logits[..., ::2]
 draw(
     figures.arrows(moves, names, labels, w),
@@ -360,7 +360,7 @@ say(
 
 # %%
 strengths = np.unique([0, *section.strengths])
-top = cached(top_tokens)(model, prompts[0], steering[w], strengths, 5)
+top = cached(top_tokens)(handle, prompts[0], steering[w], strengths, 5)
 say(f"The next token of {quoted(section.prompts[0])}, steered along {quoted(names[w])}:")
 show(pd.DataFrame({f"α = {alpha:g}": column for alpha, column in zip(strengths, top, strict=True)}))
 listed = [
@@ -420,18 +420,18 @@ say(
 )
 
 # %%
-chapter.table("measurement", concepts)
+chapter.table("measurement", scorecard)
 chapter.table("measurement_pairs", pairs[["concept", *pairs.columns.drop("concept")]])
 chapter.finish(
     f"Against random word pairs, the median concept's held-out pairs have an AUROC of "
-    f"{concepts.strict_projection_auroc.median():.2f}. {working} of {len(probes)} directions beat "
+    f"{scorecard.strict_projection_auroc.median():.2f}. {working} of {len(probes)} directions beat "
     "random ones as probes. Over contexts, the median pair's logit has correlation "
     f"{median_transport:.2f} with its concept's direction, where the theorem has 1.",
     statistics={
         "concepts_given": len(word_pairs.counts),
         "concepts_measured": len(names),
-        "median_projection_auroc": concepts.projection_auroc.median(),
-        "median_strict_projection_auroc": concepts.strict_projection_auroc.median(),
+        "median_projection_auroc": scorecard.projection_auroc.median(),
+        "median_strict_projection_auroc": scorecard.strict_projection_auroc.median(),
         "probes_measured": len(probes),
         "probes_above_null": working,
         "median_probe_auroc": probes.auroc.median(),

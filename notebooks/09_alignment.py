@@ -95,8 +95,8 @@ rows = len(host)
 # %%
 if pair.from_models:
     sources = [
-        f"{quoted(model.name)} at `{site}`"
-        for model, site in zip(pair.models, pair.sites, strict=True)
+        f"{quoted(handle.name)} at `{site}`"
+        for handle, site in zip(pair.models, pair.sites, strict=True)
     ]
 else:
     sources = ["the first file of `activations`", "the second"]

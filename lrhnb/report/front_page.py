@@ -60,8 +60,8 @@ def _subject(record: Mapping[str, Any]) -> str:
     ]
     return (
         f"{' '.join(models)} The record's kind is **{record['kind']}**: {KINDS[record['kind']]}. "
-        f"It lists {len(record['deviations'])} deviations from the protocol, and is also "
-        'available as <a href="record.json">JSON</a>.'
+        f"It lists {len(record['deviations'])} deviations from the protocol. "
+        'Read it as <a href="14_record.html">a page</a> or as <a href="record.json">JSON</a>.'
     )
 
 

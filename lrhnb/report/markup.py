@@ -31,14 +31,20 @@ def cell_text(value: Any, digits: int = 3) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
 
 
+def _cell(tag: str, text: str) -> str:
+    """Sentences and paths may wrap anywhere, and numbers may not."""
+    kind = ' class="long"' if len(text) > 22 else ""
+    return f"<{tag}{kind}>{html.escape(text)}</{tag}>"
+
+
 def html_table(table: pd.DataFrame, digits: int = 3) -> str:
     """A table that scrolls sideways on a narrow screen. A named index becomes its first columns."""
     if any(table.index.names):
         table = table.reset_index()
 
     def row(tag: str, values: Any) -> str:
-        texts = (html.escape(cell_text(value, digits)) for value in values)
-        return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"
+        cells = (_cell(tag, cell_text(value, digits)) for value in values)
+        return f"<tr>{''.join(cells)}</tr>"
 
     body = "\n".join(row("td", values) for values in table.itertuples(index=False))
     return (

@@ -1,5 +1,6 @@
 """A run's executed notebooks as a static site that needs no network."""
 
+import ast
 import io
 import shutil
 import tempfile
@@ -27,8 +28,8 @@ _SETTINGS = {
     "myst_enable_extensions": ["dollarmath", "html_image"],
     "nb_execution_mode": "off",
     "nb_render_markdown_format": "myst",
-    "nb_code_prompt_show": "Show the parameters cell",
-    "nb_code_prompt_hide": "Hide the parameters cell",
+    "nb_code_prompt_show": "Show code",
+    "nb_code_prompt_hide": "Hide code",
 }
 
 
@@ -43,7 +44,7 @@ def build_site(folder: Path) -> Path:
         source, site = Path(temporary, "source"), Path(temporary, "build", "site")
         source.mkdir()
         for stem, notebook in notebooks.items():
-            nbformat.write(_for_sphinx(notebook), source / f"{stem}.ipynb")
+            nbformat.write(_for_sphinx(notebook, stem.endswith("record")), source / f"{stem}.ipynb")
         (source / "index.md").write_text(front_page(record, notebooks, source), encoding="utf-8")
         warnings = io.StringIO()
         with docutils_namespace():
@@ -57,12 +58,29 @@ def build_site(folder: Path) -> Path:
     return folder / "site" / "index.html"
 
 
-def _for_sphinx(notebook: Any) -> Any:
-    """Fold the parameters away, and put each figure's alt text where MyST-NB looks for it."""
+def _only_presents(statement: ast.stmt) -> bool:
+    """Whether a statement only displays, and so is no step of a chapter's argument."""
+    if isinstance(statement, ast.If | ast.For):
+        return all(map(_only_presents, statement.body + statement.orelse))
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
+        return ast.unparse(statement.value.func) in ("say", "show", "draw", "chapter.table")
+    return False
+
+
+def _is_plumbing(source: str) -> bool:
+    if source.startswith(("import ", "from ")) or "chapter.finish(" in source:
+        return True
+    return all(map(_only_presents, ast.parse(source).body))
+
+
+def _for_sphinx(notebook: Any, fold_all: bool) -> Any:
+    """Fold away code that is not the argument, and put alt text where MyST-NB looks for it."""
     for cell in notebook.cells:
-        tags = cell.metadata.get("tags", [])
-        if "parameters" in tags:
-            tags.append("hide-cell")
+        tags = cell.metadata.setdefault("tags", [])
+        if "parameters" in tags or (
+            cell.cell_type == "code" and (fold_all or _is_plumbing(cell.source))
+        ):
+            tags.append("hide-input")
         # The next cell shows the values in force, and papermill's banner would precede the title.
         if {"injected-parameters", "papermill-error-cell-tag"} & set(tags):
             tags.append("remove-cell")

@@ -4,6 +4,7 @@ import ast
 import getpass
 import json
 import re
+import subprocess
 
 import jupytext
 import nbformat
@@ -69,7 +70,9 @@ def test_the_committed_report_is_whole_small_and_names_no_machine(root):
     assert {n: r["status"] for n, r in record["results"].items()} == dict.fromkeys(
         CHAPTERS[:-1], "completed"
     )
-    files = [f for f in (root / "rendered").rglob("*") if f.is_file() and "site" not in f.parts]
+    listed = subprocess.check_output(["git", "ls-files", "-z", "rendered"], cwd=root, text=True)
+    files = [root / name for name in listed.split("\0") if name]
+    assert root / "rendered/small/record.json" in files
     assert sum(file.stat().st_size for file in files) < 15e6
     private = re.compile(rf"[\s\"'(]/(home|tmp|Users|{getpass.getuser()}|{root.parts[1]})/")
     texts = [file for file in files if file.suffix != ".png"]
