@@ -16,6 +16,7 @@ dependencies:
   - umap-learn>=0.5.9
   - pot>=0.9.6
   - gudhi>=3.11
+  - ipykernel>=6.31,<7
   - jupyterlab>=4.3,<5
   - jupytext>=1.16
   - pip
