@@ -17,9 +17,10 @@ def _gap(first: Floats, second: Floats) -> Floats:
 
 
 def _ratio(value: float, reference: float) -> float:
-    if reference > 0:
+    """A ratio of cosines, in which mere rounding error counts as zero."""
+    if round(reference, 12) > 0:
         return float(value / reference)
-    return math.inf if value > 0 else 1.0
+    return math.inf if round(value, 12) > 0 else 1.0
 
 
 def e2a_rule(cos_1: Floats, cos_2: Floats, surrogate: float, limits: E2aThresholds) -> Ruling:

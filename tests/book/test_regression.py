@@ -10,15 +10,28 @@ import nbformat
 import pandas as pd
 import pytest
 
-from tests.book.tolerance import ABSOLUTE, RELATIVE, differences, same_text
+from lrhnb.report.arithmetic import arithmetic
+from tests.book.tolerance import ABSOLUTE, RELATIVE, UNCOMPARED, differences, same_text
 
 #: Results that exist only when TruthfulQA can be downloaded.
 OPTIONAL_KEYS = ("mc1_", "mc2_", "binary_", "truthfulqa")
 
 
-def nbval(root, folder):
+#: Part II samples labels, picks neighbours and counts bars, where a last bit can tip a choice. On a
+#: machine that rounds differently, these statistics are compared, each within the amount beside it.
+HEADLINES = {
+    "alignment": {"cka": 0.002, "cka_debiased": 0.002, "retrieval": 0.005, "kept": 3},
+    "ricci_flow": {"mean_curvature": 0.01, "variance_after_flow": 0.01},
+    "homology": {"h1_bars": 80, "largest_ratio": 0.1},
+    "sheaf": {"energy_ratio": 0.02, "p_value": 0.1},
+    "reflection": {"loss_host": 0.002, "loss_reflected": 0.003, "loss_always_change": 0.003},
+}
+
+
+def nbval(root, folder, uncompared=()):
     """Run every notebook in `folder` with an empty cache, and compare each cell's output."""
     environment = {**os.environ, "LRHNB_CACHE": str(folder / "cache"), "PYTHONPATH": str(root)}
+    environment[UNCOMPARED] = " ".join(uncompared)
     line = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "tests.book.tolerance", "--nbval"]
     line += ["--nbval-current-env", *sorted(file.name for file in folder.glob("*.ipynb"))]
     return subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
@@ -39,24 +52,25 @@ def comparable(value):
 def test_a_rerun_gives_the_committed_report(root, tmp_path):
     committed = root / "rendered" / "small"
     folder = shutil.copytree(committed / "notebooks", tmp_path / "notebooks")
-    finished = nbval(root, folder)
+    old = json.loads((committed / "record.json").read_bytes())
+    loose = {} if old["environment"]["arithmetic"] == arithmetic() else HEADLINES
+    finished = nbval(root, folder, loose)
     assert finished.returncode == 0, finished.stdout[-8000:]
 
     [rerun] = (folder / "runs").iterdir()
-    new, old = (json.loads((each / "record.json").read_bytes()) for each in (rerun, committed))
-    if "truthfulqa" in new["inputs"]:
-        for record in (new, old):
-            reflection = record["results"]["reflection"]
-            record["results"]["reflection"] = {"statistics": reflection["statistics"]}
+    new = json.loads((rerun / "record.json").read_bytes())
+    for chapter, amounts in loose.items():
+        found, expected = (record["results"].pop(chapter)["statistics"] for record in (new, old))
+        for key, amount in amounts.items():
+            assert found[key] == pytest.approx(expected[key], abs=amount), f"{chapter}.{key}"
+    for table in (name for result in old["results"].values() for name in result["tables"]):
+        if table not in OPTIONAL_KEYS:
+            frames = (pd.read_csv(each / "tables" / f"{table}.csv") for each in (rerun, committed))
+            pd.testing.assert_frame_equal(*frames, rtol=RELATIVE, atol=ABSOLUTE, obj=table)
+    if not loose and "truthfulqa" in new["inputs"] | old["inputs"]:
+        for results in (new["results"], old["results"]):
+            results["reflection"] = results["reflection"]["statistics"]
     assert differences(comparable(new), comparable(old)) == {}
-    for table in (committed / "tables").iterdir():
-        pd.testing.assert_frame_equal(
-            pd.read_csv(rerun / "tables" / table.name),
-            pd.read_csv(table),
-            rtol=RELATIVE,
-            atol=ABSOLUTE,
-            obj=table.name,
-        )
 
 
 @pytest.mark.book

@@ -6,6 +6,7 @@ verdicts must match exactly.
 """
 
 import math
+import os
 import re
 from decimal import Decimal
 
@@ -17,6 +18,9 @@ ABSOLUTE = RELATIVE / 10
 
 #: Cells with this tag read data that needs a download or a path, and are tested apart.
 OPTIONAL = "optional-data"
+
+#: The variable that lists notebooks to be run without comparing their output.
+UNCOMPARED = "LRHNB_TEST_UNCOMPARED"
 
 # Digits that are part of a word, such as a hash or `gpt2`, are text.
 _NUMBER = re.compile(r"(?<![\w.])([-+]?\d+(?:\.\d+)?(?:e[-+]?\d{1,3})?)(?!\w)")
@@ -63,7 +67,8 @@ def pytest_configure():
     exact = IPyNbCell.compare_outputs
 
     def compare_outputs(cell, new, old, skip_compare=None):
-        if OPTIONAL in cell.cell.metadata.get("tags", ()):
+        uncompared = cell.path.stem[3:] in os.environ.get(UNCOMPARED, "").split()
+        if uncompared or OPTIONAL in cell.cell.metadata.get("tags", ()):
             return True
         cell.sanitize = lambda value: _Output(value) if isinstance(value, str) else value
         # Progress bars come and go with the speed of the machine.

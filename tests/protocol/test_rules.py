@@ -71,7 +71,8 @@ def test_e2b(floor, changes, verdict):
 
 
 def test_e2b_with_perfect_orthogonality():
-    assert e2b_rule(P, np.abs(P - 1), E2bThresholds()).verdict == "lrh"
+    ruling = e2b_rule(P, np.abs(P - 1) + 1e-17, E2bThresholds())
+    assert (ruling.verdict, ruling.lrh[1].observed) == ("lrh", np.inf)
 
 
 @pytest.mark.parametrize(
