@@ -42,7 +42,7 @@ def careful_numpy(gamma, directions, counts, rng):
     rotated = directions @ vectors
     curve = [np.abs(PAIRS(cosines(rotated * values**-p @ rotated.T))).mean() for p in EXPONENTS]
     surrogate = rng.standard_normal(gamma.shape) @ (vectors * np.sqrt(values)).T
-    first, second = (under(np.cov(half.T, bias=True)) for half in np.split(surrogate, 2))
+    first, second = (under(np.cov(half.T, bias=True)) for half in np.array_split(surrogate, 2))
     seen = counts > 0
     weighted = under(np.cov(gamma[seen].T, fweights=counts[seen], bias=True))
     return [*halves, np.array(curve), weighted], np.median(np.abs(first - second))
@@ -50,7 +50,7 @@ def careful_numpy(gamma, directions, counts, rng):
 
 def bare_calls(gamma, directions, counts, rng):
     """Three syrk, three Cholesky and one eigendecomposition of the same sizes, and nothing else."""
-    for rows in (*np.split(gamma, 2), gamma[: np.count_nonzero(counts)]):
+    for rows in (*np.array_split(gamma, 2), gamma[: np.count_nonzero(counts)]):
         product = linalg.blas.dsyrk(1.0, rows.T, lower=True)
         linalg.lapack.dpotrf(product, lower=True, clean=False)
     linalg.lapack.dsyevd(product, lower=True, overwrite_a=True)

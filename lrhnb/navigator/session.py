@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.models.anatomy import POST_NORM
@@ -15,6 +16,10 @@ from lrhnb.navigator.predictions import is_last, predict
 from lrhnb.navigator.reader import Reader
 from lrhnb.navigator.reflector import Images, Reflector
 from lrhnb.navigator.transcript import UNREAD, Transcript
+
+# After a product on several threads, NumPy's BLAS keeps them spinning for long enough to starve
+# the models' next step. A token's maps are small, so they run on one.
+_BLAS = ThreadpoolController().select(user_api="blas")
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,9 @@ class Session:
         tips = [self.transcript.guest_tip(tip) for tip in self.tips]
         guest = self._guest.read(partners[rows].tolist(), tips)[self._guest_site].numpy()
         ordinary = self.reflector.ordinary(states[rows], guest)
-        images = self.reflector.images(states[rows[ordinary]], guest[ordinary])
-        return Step(nodes, states, rows[ordinary], images, self.reflector.curvature(images))
+        with _BLAS.limit(limits=1):
+            images = self.reflector.images(states[rows[ordinary]], guest[ordinary])
+            return Step(nodes, states, rows[ordinary], images, self.reflector.curvature(images))
 
     def decide(self, step: Step, entropies: Floats | None = None) -> tuple[Ints, Floats]:
         """The rows at which the trigger fires, and their new states. Pass `entropies` if known."""
@@ -83,7 +89,8 @@ class Session:
         fires = scores > self.policy.threshold
         self._decisions.update(zip(nodes, zip(step.curvature, fires, strict=True), strict=True))
         rows, images = step.rows[fires], Images(step.images.host[fires], step.images.guest[fires])
-        return rows, self.reflector.reflect(step.states[rows], images, self.policy.alpha)
+        with _BLAS.limit(limits=1):
+            return rows, self.reflector.reflect(step.states[rows], images, self.policy.alpha)
 
     def trace(self, tip: int) -> Trace:
         nodes = list(self.transcript.host.lineage(tip))[::-1]
