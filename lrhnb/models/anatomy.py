@@ -34,10 +34,13 @@ _HEAD_ROWS = 16384
 _WINDOW_KEYS = ("max_position_embeddings", "max_seq_len")
 
 
-def context_window(config: Any) -> int | None:
-    """The most tokens that a text model reads at once, or None where it sets no limit."""
-    limits = (getattr(config, key, None) for key in _WINDOW_KEYS)
-    return next((limit for limit in limits if limit is not None and limit > 0), None)
+def check_window(config: Any, tokens: int, what: str) -> None:
+    """Refuse `what`, which is `tokens` long, if a text model reads fewer tokens than that."""
+    limits = (getattr(config, key, None) or 0 for key in _WINDOW_KEYS)
+    if tokens > (window := next((limit for limit in limits if limit > 0), tokens)):
+        raise LrhnbError(
+            f"{what} has {tokens} tokens, but the model's window is {window}. Shorten it."
+        )
 
 
 def site_depth(site: str, blocks: int) -> int:
@@ -89,11 +92,6 @@ class Anatomy:
     def config(self) -> Any:
         """The text model's configuration, also inside a multimodal wrapper."""
         return self.model.config.get_text_config()
-
-    @property
-    def window(self) -> int | None:
-        """The most tokens that a context may have, or None where the model sets no limit."""
-        return context_window(self.config)
 
     @property
     def final_norm(self) -> nn.Module:
@@ -182,7 +180,7 @@ class Anatomy:
         """Refuse contexts that the model cannot read, naming the first."""
         if len(contexts) == 0:
             raise LrhnbError("There are no contexts. Give at least one.")
-        window, known = self.window, self.model.get_input_embeddings().weight.shape[0]
+        config, known = self.config, self.model.get_input_embeddings().weight.shape[0]
         for index, context in enumerate(contexts):
             ids = np.asarray(context)
             if ids.size == 0:
@@ -192,11 +190,7 @@ class Anatomy:
                     f"Context {index} is not a sequence of token ids. Pass "
                     "tokenizer(texts).input_ids."
                 )
-            if window is not None and len(ids) > window:
-                raise LrhnbError(
-                    f"Context {index} has {len(ids)} tokens, but the model's window is {window}. "
-                    "Shorten it."
-                )
+            check_window(config, len(ids), f"Context {index}")
             if ids.min() < 0 or ids.max() >= known:
                 raise LrhnbError(
                     f"Context {index} has a token id outside 0 to {known - 1}. Use the model's "

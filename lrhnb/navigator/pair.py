@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from lrhnb.errors import LrhnbError
-from lrhnb.models.anatomy import Anatomy
+from lrhnb.models.anatomy import Anatomy, check_window
 from lrhnb.models.language_model import LanguageModel
 
 
@@ -59,12 +59,7 @@ class Member:
 
     def check_length(self, tokens: int) -> None:
         """Refuse a text that is longer than the model's window."""
-        window = self.anatomy.window
-        if window is not None and tokens > window:
-            raise LrhnbError(
-                f"The text comes to {tokens} of the {self.role}'s tokens, but the window of "
-                f"{self.model.name} is {window}. Shorten the prompt, or generate fewer tokens."
-            )
+        check_window(self.anatomy.config, tokens, f"For the {self.role}, the whole text")
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from lrhnb.inputs.contexts import ConceptContexts, choose_contexts, read_context
 from lrhnb.inputs.corpus import Corpus
 from lrhnb.inputs.paired_contexts import PairedContexts
 from lrhnb.inputs.token_stream import TokenStream, tokenize
-from lrhnb.models.anatomy import context_window
+from lrhnb.models.anatomy import check_window
 from lrhnb.models.head import Head, read_head
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.protocol.directions import FAMILIES, Separable, separable_pairs
@@ -139,9 +139,6 @@ class Inputs:
                 parameters.rng("contexts"),
             )
         longest = max((ids for contexts in chosen for ids in contexts.tokens), key=len)
-        if (window := context_window(self.model.config)) and len(longest) > window:
-            raise LrhnbError(
-                f"The context that begins '{self.model.tokenizer.decode(longest[:8])}' has "
-                f"{len(longest)} tokens, but the model's window is {window}. Shorten it."
-            )
+        opening = self.model.tokenizer.decode(longest[:8])
+        check_window(self.model.config, len(longest), f"The context that begins '{opening}'")
         return chosen

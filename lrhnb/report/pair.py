@@ -18,7 +18,7 @@ from lrhnb.geometry.transport import MAX_ENTRIES
 from lrhnb.inputs.activations import read_activations
 from lrhnb.inputs.texts import Texts, read_texts, texts_path
 from lrhnb.models.activations import Pooled, encode, lexical_activations, pooled_activations
-from lrhnb.models.anatomy import context_window, site_depth
+from lrhnb.models.anatomy import check_window, site_depth
 from lrhnb.models.fisher import ScoreGradients, score_gradients
 from lrhnb.models.language_model import LanguageModel
 
@@ -78,11 +78,8 @@ class Pair:
             for model, site in zip(self.models, self.sites, strict=True):
                 site_depth(site, model.config.num_hidden_layers)
                 lengths = [len(ids) for ids in encode(model.tokenizer, self.texts)]
-                if (window := context_window(model.config)) and max(lengths) > window:
-                    raise LrhnbError(
-                        f"Text {np.argmax(lengths)} has {max(lengths)} tokens, but the window of "
-                        f"'{model.name}' is {window}. Shorten it."
-                    )
+                longest = f"For '{model.name}', text {np.argmax(lengths)}"
+                check_window(model.config, max(lengths), longest)
             for model in self.models:
                 model.check_weights()
 

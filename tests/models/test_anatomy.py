@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import accelerate
 import pytest
 import torch
@@ -21,7 +23,9 @@ def test_the_parts_rebuild_the_models_own_logits(family):
     logits = anatomy.logits(anatomy.normalise(batch.last(states["pre_norm"])))
     torch.testing.assert_close(logits, own_logits(model, contexts), atol=1e-4, rtol=1e-4)
     assert len(anatomy.blocks) == BLOCKS
-    assert anatomy.window == (None if family in ("bloom", "mamba") else WINDOW)
+    anatomy.check_contexts([[1] * WINDOW])
+    with nullcontext() if family in ("bloom", "mamba") else pytest.raises(LrhnbError):
+        anatomy.check_contexts([[1] * (WINDOW + 1)])
     offset = 1 if family in ("gemma2", "gemma3", "gemma3_multimodal") else 0
     torch.testing.assert_close(anatomy.gain(), anatomy.final_norm.weight + offset)
     assert not leftovers(model)

@@ -180,8 +180,8 @@ def test_calls_that_cannot_be_reflected_are_refused_and_the_host_is_restored():
     ids = ids_of(pair, "the queen")
     foreign = host(ids, use_cache=True).cache
     refusals = {
-        "host's tokens, but the window": lambda: host(torch.ones(1, WINDOW + 1, dtype=int)),
-        "guest's tokens, but the window": lambda: host(ids_of(pair, " king" * 60)),
+        "the host, .* window": lambda: host(torch.ones(1, WINDOW + 1, dtype=int)),
+        "the guest, .* window": lambda: host(ids_of(pair, " king" * 60)),
         "filled outside": lambda: host(ids, cache=foreign),
         "Pass input_ids": lambda: host(inputs_embeds=torch.zeros(1, 2, 32)),
         "dynamic cache": lambda: host(ids, attention_mask=torch.zeros(1, 1, 2, 2)),

@@ -34,7 +34,7 @@ def test_the_reference_site_is_always_swept_and_nothing_twice():
         ("e1_inside", {"directions": ["probe"], "directions_file": "absent"}, "does not exist"),
         ("e1_inside", {"directions": ["probe"], "directions_file": "own"}, "No key"),
         ("e1_inside", {"fit_min": 30}, "must not exceed"),
-        ("measurement", {"prompts": ["the " * 200]}, "window of 128"),
+        ("measurement", {"prompts": ["the " * 200]}, "window is 128"),
     ],
 )
 def test_bad_sections_are_refused_early(small_run, chapter, values, message, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from lrhnb.errors import LrhnbError
-from lrhnb.models.anatomy import context_window
+from lrhnb.models.anatomy import check_window
 from lrhnb.models.tokens import encode, leading_tokens
 from lrhnb.report.sections.base import Section
 
@@ -72,11 +72,10 @@ class Measurement(Section):
     def check(self, inputs: "Inputs") -> None:
         inputs.parameters.e1.check(inputs)
         inputs.require("token_stream", "paired_contexts")
-        tokenizer, window = inputs.model.tokenizer, context_window(inputs.model.config)
+        tokenizer, config = inputs.model.tokenizer, inputs.model.config
         lengths = {
             "measurement.prompts": max(map(len, encode(tokenizer, self.prompts))),
             "e1.context_tokens": inputs.parameters.e1.context_tokens,
         }
         for key, length in lengths.items():
-            if window and length + len(leading_tokens(tokenizer)) > window:
-                raise LrhnbError(f"`{key}` is past the model's window of {window}. Shorten it.")
+            check_window(config, length + len(leading_tokens(tokenizer)), f"`{key}`")
