@@ -41,11 +41,15 @@ def score_gradients(
     tokens: int = 6000,
     batch_tokens: int = 512,
 ) -> ScoreGradients:
-    """g_t = ∂/∂h_t Σ_s log p(y_s | x_≤s), for the ordinary tokens t of randomly chosen texts.
+    """g_t = Σ_s (∂z_s/∂h_t)ᵀ u_s, for the ordinary tokens t of randomly chosen texts.
 
-    Each label y_s is drawn from the model's own prediction, so that E[g gᵀ] is the Fisher
-    information of every prediction that h_t reaches. The text's real next tokens would give the
-    "empirical Fisher", which is another matrix. Texts are drawn until they hold `tokens` tokens.
+    The Fisher information of the logits z_s is diag(p_s) − p_s p_sᵀ, where p_s is the model's own
+    prediction. Each u_s = √p_s ⊙ e_s − p_s (√p_s · e_s), for random signs e_s, has exactly that
+    covariance, so E[g gᵀ] is the Fisher information of every prediction that h_t reaches. The score
+    of a sampled label has it too, but jumps when rounding changes the label. The text's real next
+    tokens would give the "empirical Fisher", which is another matrix.
+
+    Texts are drawn until they hold `tokens` tokens.
     """
     if tokens < 1:
         raise LrhnbError(f"The Fisher matrix needs at least one token, not {tokens}.")
@@ -56,13 +60,12 @@ def score_gradients(
     enough = np.searchsorted(np.cumsum([len(contexts[row]) - 1 for row in order]), tokens)
     chosen = np.sort(order[: enough + 1])
     contexts = [contexts[row] for row in chosen]
-    # Drawn here, so that the labels do not depend on how the texts are batched.
-    quantiles = [rng.random(len(context)) for context in contexts]
+    # A stream for each text, on the CPU, gives the same signs for every batching and device.
+    streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=len(contexts))]
 
     values, rows = [], []
     for members, batch in batches(contexts, anatomy.device, batch_tokens, "Fisher information"):
-        drawn = torch.tensor(np.concatenate([quantiles[member] for member in members]))
-        hidden, gradient = _gradient(anatomy, batch, site, drawn)
+        hidden, gradient = _gradient(anatomy, batch, site, [streams[text] for text in members])
         ordinary = ordinary_tokens(hidden, batch)
         values.append(gradient[ordinary].float().cpu().numpy())
         rows.append(np.repeat(chosen[members], ordinary.sum(dim=1).cpu().numpy()))
@@ -70,7 +73,7 @@ def score_gradients(
 
 
 def _gradient(
-    anatomy: Anatomy, batch: Batch, site: str, quantiles: Tensor
+    anatomy: Anatomy, batch: Batch, site: str, streams: Sequence[np.random.Generator]
 ) -> tuple[Tensor, Tensor]:
     """The states at `site` and their score gradients, each (texts, slots, width)."""
     leaves = []
@@ -87,14 +90,16 @@ def _gradient(
         logits = anatomy.model(
             input_ids=batch.ids, attention_mask=batch.mask, use_cache=False
         ).logits
-    with torch.no_grad():
-        # The gradient of log p(y) in the logits is onehot(y) − p.
-        real = batch.mask.bool().to(logits.device)
-        probabilities = logits.float().softmax(dim=-1)
-        cumulative = probabilities.cumsum(dim=-1)
-        targets = cumulative.new_zeros(real.shape).masked_scatter_(real, quantiles.to(cumulative))
-        labels = torch.searchsorted(cumulative, targets[..., None] * cumulative[..., -1:])
-        upstream = probabilities.neg_().scatter_add_(-1, labels, cumulative.new_ones(labels.shape))
-        upstream[~real] = 0
-    (gradient,) = torch.autograd.grad(logits, leaves[0], upstream.to(logits.dtype))
+    upstream = torch.zeros_like(logits)
+    for text, (length, stream) in enumerate(zip(batch.mask.sum(1).tolist(), streams, strict=True)):
+        upstream[text, :length] = _random_scores(logits[text, :length].detach(), stream)
+    (gradient,) = torch.autograd.grad(logits, leaves[0], upstream)
     return leaves[0].detach(), gradient
+
+
+def _random_scores(logits: Tensor, rng: np.random.Generator) -> Tensor:
+    """One u for each row of (tokens, vocabulary) logits."""
+    probabilities = logits.float().softmax(dim=-1)
+    signs = rng.integers(2, size=logits.shape, dtype=bool).view(np.int8) * 2 - 1
+    noise = probabilities.sqrt().mul_(torch.from_numpy(signs).to(logits.device))
+    return noise.addcmul_(probabilities, noise.sum(dim=-1, keepdim=True), value=-1)

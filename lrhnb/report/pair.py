@@ -194,7 +194,7 @@ class Pair:
         readings: list[_Reading] = []
         tokens = self._section.fisher_tokens
         for model, site in zip(self.models, self.sites, strict=True):
-            rng = self._parameters.rng(f"Fisher labels {len(readings)}")
+            rng = self._parameters.rng(f"Fisher signs {len(readings)}")
             pooled = cached(pool)(model, self.texts)
             if site not in pooled.sites:
                 raise LrhnbError(f"'{model.name}' has no site {site}. Use a layer_k site.")

@@ -26,6 +26,18 @@ def test_the_mean_outer_product_is_the_exact_fisher_information():
     assert not leftovers(model)
 
 
+def test_a_small_change_in_the_logits_is_a_small_change_in_every_gradient():
+    def gradients(model):
+        rng = np.random.default_rng(0)
+        return score_gradients(model, tiny_tokenizer(), TEXTS * 50, "layer_1", rng).values
+
+    model = tiny_model()
+    before = gradients(model)
+    model.get_output_embeddings().weight.mul_(1.001)
+    moved = np.linalg.norm(gradients(model) - before, axis=1)
+    assert 0 < moved.max() < 0.02 * np.linalg.norm(before, axis=1).mean()
+
+
 @pytest.mark.parametrize("family", ["gpt2", "gemma2", "mamba"])
 def test_the_batch_size_changes_nothing(family):
     model, tokenizer = tiny_model(family), tiny_tokenizer()
