@@ -65,7 +65,7 @@ def pooled_activations(
     widths = {anatomy.width(site) for site in sites}
     if len(widths) != 1:
         raise LrhnbError(f"Give at least one site, and all of one width, not {list(sites)}.")
-    contexts = encode(tokenizer, texts)
+    contexts = text_tokens(tokenizer, texts)
     anatomy.check_contexts(contexts)
     copies: dict[tuple[int, ...], list[int]] = {}
     for row, context in enumerate(contexts):
@@ -87,7 +87,7 @@ def token_activations(
 ) -> TokenStates:
     """Every token's state at `site`. The pass stops there."""
     anatomy = Anatomy.of(model)
-    contexts = encode(tokenizer, texts)
+    contexts = text_tokens(tokenizer, texts)
     anatomy.check_contexts(contexts)
     lengths = np.array([len(context) for context in contexts])
     text = np.repeat(np.arange(len(texts)), lengths)
@@ -125,7 +125,7 @@ def lexical_activations(
     tokenizer: Any, texts: Sequence[str], width: int, rng: np.random.Generator
 ) -> Floats:
     """A model that knows only which tokens occur: the mean of random embeddings, (texts, width)."""
-    contexts = [context[1:] for context in encode(tokenizer, texts)]
+    contexts = [context[1:] for context in text_tokens(tokenizer, texts)]
     vocabulary = np.unique(np.concatenate(contexts))
     table = rng.standard_normal((len(vocabulary), width), dtype=np.float32)
     return np.stack([table[np.searchsorted(vocabulary, ids)].mean(axis=0) for ids in contexts])
@@ -137,7 +137,7 @@ def all_sites(anatomy: Anatomy) -> list[str]:
     return [f"layer_{index}" for index in range(len(anatomy.blocks))] + last
 
 
-def encode(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
+def text_tokens(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
     """Token ids, with the tokenizer's own special tokens, and never fewer than two.
 
     Position 0 is left out of every mean, so a text of one token gets a start token before it.

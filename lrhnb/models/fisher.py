@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.models.activations import batches, encode, ordinary_tokens
+from lrhnb.models.activations import batches, ordinary_tokens, text_tokens
 from lrhnb.models.anatomy import Anatomy
 from lrhnb.models.kernels import fast_inference
 from lrhnb.models.padding import Batch
@@ -54,7 +54,7 @@ def score_gradients(
     if tokens < 1:
         raise LrhnbError(f"The Fisher matrix needs at least one token, not {tokens}.")
     anatomy = Anatomy.of(model)
-    contexts = encode(tokenizer, texts)
+    contexts = text_tokens(tokenizer, texts)
     anatomy.check_contexts(contexts)
     order = rng.permutation(len(contexts))
     enough = np.searchsorted(np.cumsum([len(contexts[row]) - 1 for row in order]), tokens)

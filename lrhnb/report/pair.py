@@ -17,7 +17,7 @@ from lrhnb.geometry.mask import Gradients, MaskRule
 from lrhnb.geometry.transport import MAX_ENTRIES
 from lrhnb.inputs.activations import read_activations
 from lrhnb.inputs.texts import Texts, read_texts, texts_path
-from lrhnb.models.activations import Pooled, encode, lexical_activations, pooled_activations
+from lrhnb.models.activations import Pooled, lexical_activations, pooled_activations, text_tokens
 from lrhnb.models.anatomy import check_window, site_depth
 from lrhnb.models.fisher import ScoreGradients, score_gradients
 from lrhnb.models.language_model import LanguageModel
@@ -77,7 +77,7 @@ class Pair:
         if self.from_models:
             for model, site in zip(self.models, self.sites, strict=True):
                 site_depth(site, model.config.num_hidden_layers)
-                lengths = [len(ids) for ids in encode(model.tokenizer, self.texts)]
+                lengths = [len(ids) for ids in text_tokens(model.tokenizer, self.texts)]
                 longest = f"For '{model.name}', text {np.argmax(lengths)}"
                 check_window(model.config, max(lengths), longest)
             for model in self.models:
