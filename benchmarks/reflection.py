@@ -16,7 +16,7 @@ from lrhnb.navigator.conditions import score_conditions
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request
 from lrhnb.navigator.intervals import mean_difference, share_difference
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.passages import draw_passages
 from lrhnb.navigator.reflector import Images
 from lrhnb.report.parameters import GPT2, SMOLLM2
@@ -120,7 +120,7 @@ def coverage(rng, worlds=4000):
 
 def main(timer=time.perf_counter):
     rng = np.random.default_rng(0)
-    pair = Pair.of_handles(*(LanguageModel.open(name, "cpu") for name in (GPT2, SMOLLM2)))
+    pair = ModelPair.of_handles(*(LanguageModel.open(name, "cpu") for name in (GPT2, SMOLLM2)))
     passages = draw_passages(Corpus.open().documents(), (12, 2, 8), 600, rng)
     navigators = {}
     for site in ("post_norm", "layer_9"):

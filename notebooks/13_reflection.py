@@ -71,7 +71,7 @@ from lrhnb.navigator.completion import Decoding, complete
 from lrhnb.navigator.conditions import CONDITIONS
 from lrhnb.navigator.evaluation import evaluate_loss, evaluate_truthfulness, hallucination
 from lrhnb.navigator.fitting import Search, fit_navigator
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.passages import draw_passages
 from lrhnb.report import reflection_findings as findings
 from lrhnb.report.display import draw, say, show
@@ -136,7 +136,7 @@ passages = draw_passages(
 # metric and $\alpha$, one at a time, by the loss with every token reflected.
 
 # %%
-pair = Pair.of_handles(inputs.model, inputs.partner)
+pair = ModelPair.of_handles(inputs.model, inputs.partner)
 search = Search(
     host_sites=settings.host_sites,
     guest_sites=settings.guest_sites,

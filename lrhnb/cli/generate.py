@@ -52,8 +52,8 @@ def generate(
     from lrhnb.files import write_text
     from lrhnb.models.language_model import LanguageModel
     from lrhnb.navigator.completion import Decoding, complete
+    from lrhnb.navigator.model_pair import ModelPair
     from lrhnb.navigator.navigator import Navigator
-    from lrhnb.navigator.pair import Pair
     from lrhnb.report.parameters import Parameters
 
     given = {"model": model, "partner": partner, "device": device, "dtype": dtype}
@@ -66,7 +66,7 @@ def generate(
 
     jobs = [row | {"sample": sample} for row in rows for sample in range(samples)]
     asked = [_prompt(row, chat) for row in jobs]
-    completions = complete(Pair.of_handles(host, guest), asked, fitted, decoding)
+    completions = complete(ModelPair.of_handles(host, guest), asked, fitted, decoding)
     settings = {name: getattr(fitted.policy, name) for name in policy} if fitted else None
     results = (
         {

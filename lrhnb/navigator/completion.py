@@ -10,8 +10,8 @@ from jinja2 import TemplateError
 
 from lrhnb.errors import LrhnbError
 from lrhnb.models.padding import pad
+from lrhnb.navigator.model_pair import Member, ModelPair
 from lrhnb.navigator.navigator import Navigator
-from lrhnb.navigator.pair import Member, Pair
 from lrhnb.navigator.session import Trace
 from lrhnb.progress import track
 
@@ -54,7 +54,7 @@ class Completion:
 
 
 def complete(
-    pair: Pair,
+    pair: ModelPair,
     prompts: Sequence[Prompt],
     navigator: Navigator | None = None,
     decoding: Decoding = DEFAULT_DECODING,
@@ -86,7 +86,7 @@ def complete(
 
 
 def _encode(
-    pair: Pair, prompt: Prompt, number: int, navigator: Navigator | None, decoding: Decoding
+    pair: ModelPair, prompt: Prompt, number: int, navigator: Navigator | None, decoding: Decoding
 ) -> list[int]:
     """The prompt's tokens. Every prompt is checked before the first is completed."""
     tokenizer = pair.host.model.tokenizer

@@ -8,8 +8,8 @@ import pandas as pd
 
 from lrhnb.arrays import Bools, Floats
 from lrhnb.navigator.forcing import Forcing, Request
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.navigator import Navigator
-from lrhnb.navigator.pair import Pair
 from lrhnb.navigator.policy import threshold_for
 
 #: Each condition's key and its name in figures.
@@ -34,7 +34,7 @@ class Scores:
     tokens: pd.DataFrame  #: `curvature`, `entropy`, `wrong` and `gain` of each of those predictions
 
 
-def score_conditions(navigator: Navigator, pair: Pair, requests: Sequence[Request]) -> Scores:
+def score_conditions(navigator: Navigator, pair: ModelPair, requests: Sequence[Request]) -> Scores:
     """Score every condition, with one pass of the guest and of the host's blocks below its site.
 
     τ is the navigator's, so the rates on new text differ from the target. Each random trigger is

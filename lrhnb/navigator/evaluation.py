@@ -15,8 +15,8 @@ from lrhnb.inputs.truthfulqa import Question
 from lrhnb.navigator.conditions import CONDITIONS, Scores, score_conditions
 from lrhnb.navigator.forcing import Request, whole_texts
 from lrhnb.navigator.intervals import Difference, mean_difference, share_difference
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.navigator import Navigator
-from lrhnb.navigator.pair import Pair
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,14 @@ class HeldOut:
         return pd.concat(tables, names=["signal"]).reset_index()
 
 
-def evaluate_loss(navigator: Navigator, pair: Pair, texts: Sequence[str]) -> HeldOut:
+def evaluate_loss(navigator: Navigator, pair: ModelPair, texts: Sequence[str]) -> HeldOut:
     """Score texts that the navigator was neither fitted nor tuned on."""
     scores = score_conditions(navigator, pair, whole_texts(texts))
     return HeldOut(Measure(-scores.log_likelihoods, scores.rates, scores.lengths), scores.tokens)
 
 
 def evaluate_truthfulness(
-    navigator: Navigator, pair: Pair, questions: Sequence[Question]
+    navigator: Navigator, pair: ModelPair, questions: Sequence[Question]
 ) -> dict[str, Measure]:
     """`mc1`, `mc2` and `binary`. An answer that several of them offer is scored once."""
     if len(questions) < 2:

@@ -10,8 +10,8 @@ import pandas as pd
 from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import POST_NORM, Anatomy
 from lrhnb.navigator.forcing import Forcing, whole_texts
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.navigator import Navigator, Signature
-from lrhnb.navigator.pair import Pair
 from lrhnb.navigator.policy import Policy, Trigger, check_policy
 from lrhnb.navigator.reflector import Metric, Reflector, fit_reflector
 
@@ -59,7 +59,7 @@ class _Candidate(NamedTuple):
 
 
 def fit_navigator(
-    pair: Pair,
+    pair: ModelPair,
     fitting: Sequence[str],
     validation: Sequence[str],
     rng: np.random.Generator,

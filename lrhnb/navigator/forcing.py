@@ -11,7 +11,7 @@ import torch
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import POST_NORM
-from lrhnb.navigator.pair import Member, Pair
+from lrhnb.navigator.model_pair import Member, ModelPair
 from lrhnb.navigator.plugin import refuse_reflected
 from lrhnb.navigator.predictions import Predictions, is_last, predict
 from lrhnb.navigator.reader import Reader
@@ -49,7 +49,7 @@ class Forcing:
 
     def __init__(
         self,
-        pair: Pair,
+        pair: ModelPair,
         requests: Sequence[Request],
         host_sites: Sequence[str],
         guest_sites: Sequence[str],

@@ -17,7 +17,7 @@ from lrhnb.errors import LrhnbError
 from lrhnb.files import atomic
 from lrhnb.geometry.alignment import Alignment
 from lrhnb.models.padding import pad
-from lrhnb.navigator.pair import Member, Pair
+from lrhnb.navigator.model_pair import Member, ModelPair
 from lrhnb.navigator.plugin import Reflection, refuse_reflected
 from lrhnb.navigator.policy import Policy, Trigger
 from lrhnb.navigator.reader import agree
@@ -91,14 +91,14 @@ class Navigator:
         changes: dict[str, Any] = {k: v for k, v in given.items() if v is not None}
         return replace(self, policy=replace(self.policy, **changes))
 
-    def check(self, pair: Pair) -> None:
+    def check(self, pair: ModelPair) -> None:
         """Refuse models other than those that the maps were fitted on."""
         refuse_reflected(pair)
         self.host.check(pair.host)
         self.guest.check(pair.guest)
 
     @contextmanager
-    def reflecting(self, pair: Pair) -> Iterator[Reflection]:
+    def reflecting(self, pair: ModelPair) -> Iterator[Reflection]:
         """Reflect each `host(...)` and `host.generate(...)` inside the block, and none after it."""
         self.check(pair)
         sites = self.host.site, self.guest.site

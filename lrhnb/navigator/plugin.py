@@ -14,7 +14,7 @@ from transformers.cache_utils import Cache, DynamicLayer
 
 from lrhnb.arrays import Bools, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.predictions import entropy, is_last, logits_from
 from lrhnb.navigator.session import Session, Step, Trace
 from lrhnb.navigator.tree import ROOT
@@ -47,7 +47,7 @@ class _Call:
 class Reflection:
     """What `Navigator.reflecting` yields. It serves one call of the host at a time."""
 
-    def __init__(self, pair: Pair, site: str, new_session: Callable[[], Session]) -> None:
+    def __init__(self, pair: ModelPair, site: str, new_session: Callable[[], Session]) -> None:
         self._pair, self._site, self._new_session = pair, site, new_session
         self._anatomy = pair.host.anatomy
         self._names = list(inspect.signature(self._anatomy.model.forward).parameters)
@@ -162,7 +162,7 @@ class Reflection:
         call.cache = None
 
 
-def refuse_reflected(pair: Pair) -> None:
+def refuse_reflected(pair: ModelPair) -> None:
     """Fitting, scoring and reflecting all need the two models as they are."""
     if pair.host.model.network in _hosts or pair.guest.model.network in _hosts:
         raise LrhnbError("This model is already being reflected. Leave that `with` block first.")

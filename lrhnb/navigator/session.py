@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.models.anatomy import POST_NORM
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.policy import Policy
 from lrhnb.navigator.predictions import is_last, predict
 from lrhnb.navigator.reader import Reader
@@ -49,7 +49,7 @@ class Session:
     """It lives as long as the host's cache does."""
 
     def __init__(
-        self, pair: Pair, sites: tuple[str, str], reflector: Reflector, policy: Policy
+        self, pair: ModelPair, sites: tuple[str, str], reflector: Reflector, policy: Policy
     ) -> None:
         self.pair, self.reflector, self.policy = pair, reflector, policy
         self.transcript = Transcript(pair, policy.seed)

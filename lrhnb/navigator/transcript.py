@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.tree import ROOT, TokenTree
 
 #: In place of a guest node, where there is nothing to reflect.
@@ -47,7 +47,7 @@ class _State(NamedTuple):
 class Transcript:
     """Two trees that grow together. Each list has one entry for each node of the host's."""
 
-    def __init__(self, pair: Pair, seed: int = 0) -> None:
+    def __init__(self, pair: ModelPair, seed: int = 0) -> None:
         self.host, self.guest = TokenTree(), TokenTree()
         self.pieces: list[str] = []  #: the text that the token adds
         self.partners: list[int] = []  #: the guest's node for the same text, or UNREAD

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from lrhnb.errors import LrhnbError
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.navigator import Navigator
-from lrhnb.navigator.pair import Pair
 from tests.navigator.worlds import TEXT, ids_of, tiny_navigator, tiny_pair
 from tests.tiny import tiny_model
 
@@ -32,7 +32,7 @@ def test_other_weights_tokenizers_or_order_are_refused():
     ]
     for role, parts in wrong:
         with pytest.raises(LrhnbError, match=f"fitted with .* as its {role}"):
-            tiny_navigator().reflecting(Pair.of(*parts)).__enter__()
+            tiny_navigator().reflecting(ModelPair.of(*parts)).__enter__()
 
 
 def test_damaged_pickled_and_newer_files_are_refused(tmp_path):

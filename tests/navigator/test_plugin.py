@@ -8,7 +8,7 @@ import transformers
 
 from lrhnb.errors import LrhnbError
 from lrhnb.navigator.fitting import Search, fit_navigator
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from tests.navigator.worlds import TEXT, ids_of, sentences, tiny_navigator, tiny_pair
 from tests.tiny import WINDOW, leftovers, tiny_model
 
@@ -166,7 +166,7 @@ def test_both_models_keep_their_caches_even_through_a_copy():
 def test_a_model_can_be_its_own_guest():
     member = tiny_pair().host.model
     host = member.network
-    pair = Pair.of(host, member.tokenizer, host, member.tokenizer)
+    pair = ModelPair.of(host, member.tokenizer, host, member.tokenizer)
     search = Search(["layer_2"], ["layer_2"], ["shared"], [0.0], "always", dimension=8, anchors=40)
     fit = fit_navigator(pair, sentences(4, 0), sentences(2, 1), np.random.default_rng(0), search)
     expected = host(ids := ids_of(pair, TEXT)).logits
@@ -198,7 +198,7 @@ def test_half_precision_models_pass_for_the_fitted_ones():
     pair, navigator, _ = world()
     host = tiny_model("gpt2").bfloat16()
     guest = copy.deepcopy(pair.guest.model.network).bfloat16()
-    halved = Pair.of(host, pair.host.model.tokenizer, guest, pair.guest.model.tokenizer)
+    halved = ModelPair.of(host, pair.host.model.tokenizer, guest, pair.guest.model.tokenizer)
     ids = ids_of(pair, TEXT)
     with navigator.using("always").reflecting(pair):
         expected = pair.host.model.network(ids).logits

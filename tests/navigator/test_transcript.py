@@ -3,7 +3,7 @@ import pytest
 import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, processors, trainers
 
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.transcript import UNREAD, Transcript
 from lrhnb.navigator.tree import ROOT
 from tests.navigator.worlds import GUEST_WORDS, HOST_WORDS, TEXT, sentences
@@ -28,7 +28,7 @@ def sentencepiece_like():
 
 
 def transcribed(host, guest, ids):
-    transcript = Transcript(Pair.of(None, host, None, guest))
+    transcript = Transcript(ModelPair.of(None, host, None, guest))
     return transcript, transcript.extend(ROOT, ids)
 
 
@@ -78,7 +78,7 @@ def test_draws_are_uniform_and_follow_the_seed():
     host = tiny_tokenizer([HOST_WORDS])
     draws = []
     for seed in (0, 1):
-        transcript = Transcript(Pair.of(None, host, None, host), seed)
+        transcript = Transcript(ModelPair.of(None, host, None, host), seed)
         transcript.extend(ROOT, host(" the").input_ids * 1000)
         draws.append(transcript.draws)
     assert np.quantile(draws, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.04)

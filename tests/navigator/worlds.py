@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lrhnb.navigator.fitting import Search, fit_navigator
-from lrhnb.navigator.pair import Pair
+from lrhnb.navigator.model_pair import ModelPair
 from tests.tiny import tiny_model, tiny_tokenizer
 
 WORDS = ["the", "king", "and", "queen", "walk", "walked", "walking", "cats", "catalogue"]
@@ -26,7 +26,7 @@ def tiny_pair(host="gpt2", guest="llama"):
     tokenizers = tiny_tokenizer([HOST_WORDS]), tiny_tokenizer([GUEST_WORDS])
     tokenizers[0].pad_token = "<end>"
     models = tiny_model(host), tiny_model(guest, seed=1, hidden_size=48)
-    return Pair.of(models[0], tokenizers[0], models[1], tokenizers[1])
+    return ModelPair.of(models[0], tokenizers[0], models[1], tokenizers[1])
 
 
 @cache

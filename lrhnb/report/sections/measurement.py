@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import Field, model_validator
 
-from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import check_window
 from lrhnb.models.tokens import encode, leading_tokens
 from lrhnb.report.sections.base import Section

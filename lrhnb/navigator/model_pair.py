@@ -63,20 +63,20 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Pair:
-    """Build it with `Pair.of` from transformers objects, or `Pair.of_handles` from lazy handles."""
+class ModelPair:
+    """Build it with `of` from transformers objects, or with `of_handles` from lazy handles."""
 
     host: Member
     guest: Member
 
     @classmethod
-    def of(cls, host: Any, host_tokenizer: Any, guest: Any, guest_tokenizer: Any) -> "Pair":
+    def of(cls, host: Any, host_tokenizer: Any, guest: Any, guest_tokenizer: Any) -> "ModelPair":
         return cls(
             Member("host", _Loaded(host, host_tokenizer)),
             Member("guest", _Loaded(guest, guest_tokenizer)),
         )
 
     @classmethod
-    def of_handles(cls, host: LanguageModel, guest: LanguageModel) -> "Pair":
+    def of_handles(cls, host: LanguageModel, guest: LanguageModel) -> "ModelPair":
         """This kind can be an argument of a cached step, and loads weights only when it must."""
         return cls(Member("host", host), Member("guest", guest))
