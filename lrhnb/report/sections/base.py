@@ -53,3 +53,10 @@ class Section(BaseModel):
 
     def check(self, inputs: "Inputs") -> None:
         """Open every input that the chapter will read, and raise `LrhnbError` if one is bad."""
+
+
+class ConceptSection(Section):
+    """The section of a chapter that compares separable concepts."""
+
+    def check(self, inputs: "Inputs") -> None:
+        inputs.require("separable")

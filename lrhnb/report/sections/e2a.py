@@ -1,17 +1,12 @@
 """Parameters of the chapter `e2a`."""
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from lrhnb.protocol.thresholds import E2aThresholds
-from lrhnb.report.sections.base import EXTENSION, Section
-
-if TYPE_CHECKING:
-    from lrhnb.report.inputs import Inputs
+from lrhnb.report.sections.base import EXTENSION, ConceptSection
 
 
-class E2a(Section, E2aThresholds):
+class E2a(ConceptSection, E2aThresholds):
     surrogates: int = Field(1000, ge=2, le=10_000, description="Gaussian vocabularies drawn.")
     random_directions: int = Field(
         64,
@@ -27,6 +22,3 @@ class E2a(Section, E2aThresholds):
         description="Further vocabulary splits, each with a covariance of its own.",
         json_schema_extra=EXTENSION,
     )
-
-    def check(self, inputs: "Inputs") -> None:
-        inputs.require("separable")

@@ -1,19 +1,16 @@
 """Parameters of the chapter `e2b`."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from lrhnb.arrays import Floats
 from lrhnb.protocol.curves import grid
 from lrhnb.protocol.thresholds import E2bThresholds
-from lrhnb.report.sections.base import EXTENSION, Section
-
-if TYPE_CHECKING:
-    from lrhnb.report.inputs import Inputs
+from lrhnb.report.sections.base import EXTENSION, ConceptSection
 
 
-class E2b(Section, E2bThresholds):
+class E2b(ConceptSection, E2bThresholds):
     p_min: float = Field(0.0, ge=-3, le=1, description="The first exponent.")
     p_max: float = Field(1.5, ge=1, le=3, description="The last exponent.")
     p_step: float = Field(0.05, ge=0.001, le=1, description="The step between exponents.")
@@ -38,6 +35,3 @@ class E2b(Section, E2bThresholds):
             if p not in self.exponents:
                 raise ValueError(f"the grid of exponents must contain p = {p:g}, which is read")
         return self
-
-    def check(self, inputs: "Inputs") -> None:
-        inputs.require("separable")

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from lrhnb.protocol.e2 import corpus_too_small
 from lrhnb.protocol.thresholds import E2cThresholds
-from lrhnb.report.sections.base import EXTENSION, Section
+from lrhnb.report.sections.base import EXTENSION, ConceptSection
 
 if TYPE_CHECKING:
     from lrhnb.report.inputs import Inputs
 
 
-class E2c(Section, E2cThresholds):
+class E2c(ConceptSection, E2cThresholds):
     corpus_sizes: int = Field(
         6,
         ge=1,
@@ -37,7 +37,7 @@ class E2c(Section, E2cThresholds):
     )
 
     def check(self, inputs: "Inputs") -> None:
-        inputs.require("separable")
+        super().check(inputs)
         gamma, counts = inputs.head.unembedding, inputs.token_stream.counts()
         if np.count_nonzero(counts) <= gamma.shape[1]:
             raise corpus_too_small(counts, gamma.shape[1])

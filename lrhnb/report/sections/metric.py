@@ -1,17 +1,12 @@
 """Parameters of the chapter `metric`, on which all of Part I rests."""
 
-from typing import TYPE_CHECKING
-
 from pydantic import Field
 
 from lrhnb.protocol.directions import FAMILIES
-from lrhnb.report.sections.base import EXTENSION, Section
-
-if TYPE_CHECKING:
-    from lrhnb.report.inputs import Inputs
+from lrhnb.report.sections.base import EXTENSION, ConceptSection
 
 
-class Metric(Section):
+class Metric(ConceptSection):
     min_pairs: int = Field(3, ge=1, description="A concept that keeps fewer is unmeasurable.")
     families: dict[str, list[str]] = Field(
         FAMILIES,
@@ -31,6 +26,3 @@ class Metric(Section):
     control_draws: int = Field(
         20, ge=1, le=1000, description="Draws of each random control.", json_schema_extra=EXTENSION
     )
-
-    def check(self, inputs: "Inputs") -> None:
-        inputs.require("separable")
