@@ -92,7 +92,7 @@ def retrieval_figure(by_weight: pd.DataFrame, by_dimension: pd.DataFrame, chance
     figure, (left, right) = canvas(1, 2, 3.5)
     places = np.arange(len(by_weight))
     left.plot(places, by_weight["normalised"], "o-", color=OBSERVED, label="real")
-    left.plot(places, by_weight["raw"], "s-", color=PALETTE[3], label="real, G in raw units")
+    left.plot(places, by_weight["raw"], "s-", color=PALETTE[2], label="real, G in raw units")
     left.set_xticks(places, [f"{weight:g}" for weight in by_weight.index])
     left.set(xlabel="λ, the weight of the covariance in G", ylabel="Held-out retrieval, top 1")
     if "lexical" in by_dimension:

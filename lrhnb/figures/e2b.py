@@ -61,7 +61,7 @@ def exponent_curve(
 def control_curves(exponents: Floats, curves: Mapping[str, Floats]) -> Figure:
     """The real curve, the nonsense concepts' and the other controls', in that order."""
     figure, axes = canvas(height=3.6)
-    looks = [(OBSERVED, "-"), (NULL, "-"), ("black", ":"), (SECOND, "--"), (PALETTE[3], "-.")]
+    looks = [(OBSERVED, "-"), (NULL, "-"), ("black", ":"), (SECOND, "--"), (PALETTE[2], "-.")]
     for (label, curve), (colour, style) in zip(curves.items(), looks, strict=False):
         axes.semilogy(exponents, curve, style, color=colour, label=label)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))

@@ -38,7 +38,7 @@ def noisy_dips(
     """E2b's curve in one true world at several noises, with the heights that the LRH needs."""
     figure, axes = canvas(height=3.6)
     axes.plot(exponents, nonsense, color=NULL, linestyle="--", label="nonsense concepts")
-    for (noise, curve), colour in zip(curves.items(), (OBSERVED, SECOND, PALETTE[3]), strict=False):
+    for (noise, curve), colour in zip(curves.items(), (OBSERVED, SECOND, PALETTE[2]), strict=False):
         axes.plot(exponents, curve, color=colour, label=f"noise {noise:g}")
         axes.plot(limits.probes, [curve.min() * (1 + limits.min_rise)] * 2, "^", color=colour)
     axes.plot([], [], "^", color="black", label="the LRH needs its curve above these")

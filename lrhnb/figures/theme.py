@@ -6,10 +6,11 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-#: The Okabe–Ito colours, in the order in which series take them.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000")
+#: The Okabe–Ito colours, in the order in which series take them. The two sides' come last, so
+#: that a series is seldom mistaken for a verdict.
+PALETTE = ("#0072B2", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#D55E00", "#009E73")
 OBSERVED, SECOND = PALETTE[:2]
-LRH, FRACTURES = PALETTE[2], PALETTE[5]
+FRACTURES, LRH = PALETTE[-2:]
 NULL = "#8c8c8c"
 SEQUENTIAL, DIVERGING = "mako_r", "vlag"
 

@@ -2,6 +2,8 @@
 
 import base64
 import io
+import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -9,6 +11,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from lrhnb.protocol.ruling import Ruling
+from lrhnb.report.headings import heading
 from lrhnb.report.markup import VERDICTS, folded, html_table
 from lrhnb.report.parameters import CHAPTERS, Parameters, dotted
 
@@ -20,16 +23,29 @@ def say(markdown: str) -> None:
     display({"text/markdown": markdown}, raw=True)
 
 
-def show(table: pd.DataFrame, digits: int = 3, fold: str | None = None) -> None:
-    """Show a table to `digits` significant digits, folded away under the title `fold` if given."""
-    markup = html_table(table, digits)
+def show(
+    table: pd.DataFrame,
+    digits: int = 3,
+    fold: str | None = None,
+    headings: Mapping[str, str] | None = None,
+) -> None:
+    """Show a table to `digits` significant digits, folded away under the title `fold` if given.
+
+    Columns are headed in words: those of `headings`, or else their own names spelt out.
+    """
+    flat = table.reset_index() if any(table.index.names) else table
+    worded = [(headings or {}).get(name, heading(name)) for name in flat.columns]
+    markup = html_table(flat.set_axis(worded, axis="columns"), digits)
     display({"text/html": folded(fold, markup) if fold else markup}, raw=True)
 
 
 def draw(figure: Figure, alt: str, headline: bool = False) -> None:
     """Show a figure with its alt text. A chapter's one `headline` figure is on the front page."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
+    with warnings.catch_warnings():
+        # A script that the font lacks is drawn as boxes. The warning would publish a local path.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(buffer, format="png", dpi=_DOTS_PER_INCH, metadata={"Software": None})
     image: dict[str, Any] = {"alt": alt, "width": round(figure.get_figwidth() * 96)}
     display(
         {"image/png": base64.b64encode(buffer.getvalue()).decode()},

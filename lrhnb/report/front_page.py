@@ -1,8 +1,8 @@
-"""The site's first page: the question, the model, the verdicts and a figure for each."""
+"""The site's first page: the question, the verdicts, and the road with a figure at each stop."""
 
 import base64
 import html
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,35 +19,67 @@ QUESTIONS = {
     "E1 leakage": "Does steering leave a separable concept alone?",
 }
 
-_PARTS = {
-    "I. One model": CHAPTERS[: CHAPTERS.index("alignment")],
-    "II. Two models": CHAPTERS[CHAPTERS.index("alignment") : -1],
-    "Result": CHAPTERS[-1:],
-}
-
 _OPENING = """\
 # Does the geometry glue?
 
-Inside a language model, a concept such as *plural* or *French* looks like a direction. Do those
-local directions fit together into one geometry? The linear representation hypothesis (**LRH**)
-says that they do. Its critics predict **fractures**. A published protocol sets a threshold for each
-side, and a result between the two is **neither**. This book runs that protocol and takes no side.
+Inside a language model, a concept such as *plural* or *French* looks like a direction. Every page
+of an atlas looks flat too, and the Earth is not. Do a model's local directions fit together into
+one geometry? The linear representation hypothesis (**LRH**) says that they do. Its critics predict
+**fractures**. A published protocol sets a threshold for each side, and a result between the two is
+**neither**. This book runs it on one model, then asks the same of two, and takes no side.
 """
+
+_READING = """\
+Read a verdict beside what it is worth: some of these rules could hardly have said anything else.
+The book needs linear algebra and a little statistics, and builds the rest as it goes. Its symbols
+are on [one page](notation.md). Below is the road, with this run's result at each stop.
+
+```{toctree}
+:hidden:
+
+notation
+```"""
+
+_ONE_MODEL = """\
+Park, Choe and Veitch claim that one inner product makes all independent concepts orthogonal.
+Chapter 1 builds it. Chapters 2 to 4 try to shake it, with another sample of tokens, another member
+of its family and another weighting. Chapters 5 and 6 push the model along its directions, at the
+output and then inside. Chapter 7 checks what all of that took for granted, and chapter 8 tests the
+tests, in worlds whose truth is known."""
+
+_TWO_MODELS = """\
+If a geometry belongs to language, and not to one network, two models should share it. Zhang (2026)
+reports that they do, in a common space that is curved and has holes. Chapter 9 builds that space,
+and chapters 10 and 11 measure its shape. Chapter 12 asks directly whether local maps between the
+models glue, and chapter 13 whether one model can correct the other. Every step is also run on
+noise, since a figure that noise reproduces is no evidence."""
+
+_SECOND = CHAPTERS.index("alignment")
 
 
 def front_page(record: Mapping[str, Any], notebooks: Mapping[str, Any], images: Path) -> str:
     """The page as MyST Markdown. Its figures are written to the folder `images`."""
-    stems = {stem[3:]: stem for stem in notebooks}
-    parts = [_OPENING, _subject(record), _verdict_table(record["results"], stems)]
-    if judged := worth_list(record["results"]):
-        parts += ["## What each verdict is worth", judged]
-    for part, chapters in _PARTS.items():
-        if ran := [name for name in chapters if name in record["results"] and name in stems]:
-            parts.append(f"## {part}")
+    stems, results = {stem[3:]: stem for stem in notebooks}, record["results"]
+
+    def part(title: str, road: str, chapters: Sequence[str]) -> Iterator[str]:
+        if ran := [name for name in chapters if name in results and name in stems]:
+            yield f"## {title}\n\n{road}"
         for name in ran:
-            parts += _chapter(record["results"][name], stems[name], notebooks[stems[name]], images)
+            yield from _chapter(results[name], stems[name], notebooks[stems[name]], images)
         if pages := "\n".join(stems[name] for name in chapters if name in stems):
-            parts.append(f"```{{toctree}}\n:hidden:\n:caption: {part}\n\n{pages}\n```")
+            yield f"```{{toctree}}\n:hidden:\n:caption: {title}\n\n{pages}\n```"
+
+    judged = worth_list(results)
+    parts = [
+        _OPENING,
+        _subject(record),
+        _verdict_table(results, stems),
+        _READING,
+        *part("I. One model", _ONE_MODEL, CHAPTERS[:_SECOND]),
+        f"### What each verdict is worth\n\n{judged}" if judged else "",
+        *part("II. Two models", _TWO_MODELS, CHAPTERS[_SECOND:-1]),
+        *part("Result", "", CHAPTERS[-1:]),
+    ]
     return "\n\n".join(parts) + "\n"
 
 
@@ -58,9 +90,10 @@ def _subject(record: Mapping[str, Any]) -> str:
         for key, role in roles.items()
         if key in record["inputs"]
     ]
+    count = len(record["deviations"])
     return (
         f"{' '.join(models)} The record's kind is **{record['kind']}**: {KINDS[record['kind']]}. "
-        f"It lists {len(record['deviations'])} deviations from the protocol. "
+        f"It departs from the protocol in {count} respect{'s' * (count != 1)}. "
         'Read it as <a href="14_record.html">a page</a> or as <a href="record.json">JSON</a>.'
     )
 

@@ -1,6 +1,5 @@
 """A run's executed notebooks as a static site that needs no network."""
 
-import ast
 import io
 import shutil
 import tempfile
@@ -37,14 +36,15 @@ def build_site(folder: Path) -> Path:
     """Write `folder`/site from the record and notebooks in `folder`, and return its front page."""
     record = RunFolder(folder).record()
     notebooks = {
-        file.stem: nbformat.read(file, as_version=4)
+        file.stem: _for_sphinx(nbformat.read(file, as_version=4), int(file.stem[:2]))
         for file in sorted((folder / "notebooks").glob("[0-9]*.ipynb"))
     }
     with tempfile.TemporaryDirectory(prefix=".", dir=folder) as temporary:
         source, site = Path(temporary, "source"), Path(temporary, "build", "site")
         source.mkdir()
+        shutil.copyfile(Path(__file__).with_name("pages") / "notation.md", source / "notation.md")
         for stem, notebook in notebooks.items():
-            nbformat.write(_for_sphinx(notebook, stem.endswith("record")), source / f"{stem}.ipynb")
+            nbformat.write(notebook, source / f"{stem}.ipynb")
         (source / "index.md").write_text(front_page(record, notebooks, source), encoding="utf-8")
         warnings = io.StringIO()
         with docutils_namespace():
@@ -58,28 +58,16 @@ def build_site(folder: Path) -> Path:
     return folder / "site" / "index.html"
 
 
-def _only_presents(statement: ast.stmt) -> bool:
-    """Whether a statement only displays, and so is no step of a chapter's argument."""
-    if isinstance(statement, ast.If | ast.For):
-        return all(map(_only_presents, statement.body + statement.orelse))
-    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Call):
-        return ast.unparse(statement.value.func) in ("say", "show", "draw", "chapter.table")
-    return False
+def _for_sphinx(notebook: Any, number: int) -> Any:
+    """Number the title, fold the parameters, and put alt text where MyST-NB looks for it.
 
-
-def _is_plumbing(source: str) -> bool:
-    if source.startswith(("import ", "from ")) or "chapter.finish(" in source:
-        return True
-    return all(map(_only_presents, ast.parse(source).body))
-
-
-def _for_sphinx(notebook: Any, fold_all: bool) -> Any:
-    """Fold away code that is not the argument, and put alt text where MyST-NB looks for it."""
+    Other code is folded by its own tag, `hide-input`.
+    """
+    title = next(c for c in notebook.cells if c.cell_type == "markdown" and c.source[:2] == "# ")
+    title.source = f"# {number}. {title.source[2:]}"
     for cell in notebook.cells:
         tags = cell.metadata.setdefault("tags", [])
-        if "parameters" in tags or (
-            cell.cell_type == "code" and (fold_all or _is_plumbing(cell.source))
-        ):
+        if "parameters" in tags:
             tags.append("hide-input")
         # The next cell shows the values in force, and papermill's banner would precede the title.
         if {"injected-parameters", "papermill-error-cell-tag"} & set(tags):

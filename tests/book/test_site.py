@@ -14,7 +14,7 @@ from lrhnb.report.shipped import chapter_sources
 
 pytestmark = pytest.mark.book
 
-PAGES = ["index", *(source.stem for source in chapter_sources().values())]
+PAGES = ["index", "notation", *(source.stem for source in chapter_sources().values())]
 PROSE = """() => {
     const article = document.querySelector("article").cloneNode(true);
     article.querySelectorAll("pre, code, mjx-container").forEach(node => node.remove());
