@@ -33,6 +33,10 @@ class Spectrum:
         scales = self.values ** -np.asarray(exponent)[..., None, None]
         return (coordinates * scales) @ coordinates.T
 
+    def whitened(self, directions: Floats) -> Floats:
+        """Each row in coordinates where Cov⁻¹ is the ordinary dot product: (k, rank)."""
+        return directions @ self.vectors / np.sqrt(self.values)
+
     def riesz(self, directions: Floats) -> Floats:
         """λ̄ = Cov⁻¹ γ̄ for each row: the embedding direction that represents the same concept."""
         return (directions @ self.vectors / self.values) @ self.vectors.T
