@@ -1,7 +1,9 @@
 """Two models' maps into one common space, and the projection onto their fibre product."""
 
 import zipfile
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +23,7 @@ FORMAT = 1
 class Recipe:
     """How each model's map is fitted.
 
-    The metric is G = F + λΣ + εI, with λ = `covariance_weight` and ε = `ridge`. With `normalise`,
+    The metric is G = F + βΣ + ridge·I, with β = `covariance_weight`. With `normalise`,
     features are standardised first, and each of F, Σ and I is divided by its trace. Without it
     they are added in the activations' own units, as the paper prints them.
     """
@@ -32,6 +34,8 @@ class Recipe:
     normalise: bool = True
 
     def __post_init__(self) -> None:
+        if self.dimension < 1:
+            raise LrhnbError(f"The dimension must be at least 1, not {self.dimension}.")
         if not (0 <= self.covariance_weight < np.inf and 0 < self.ridge < np.inf):
             raise LrhnbError(
                 f"G is positive definite only for covariance_weight ≥ 0 and ridge > 0, not "
@@ -137,19 +141,35 @@ def fit_alignment(
 
     The fitted rows always look aligned, even if they are noise: score with `cross_fit`.
     """
+    return next(fit_alignments(host, guest, [recipe], fishers=fishers))
+
+
+def fit_alignments(
+    host: ArrayLike,
+    guest: ArrayLike,
+    recipes: Iterable[Recipe],
+    *,
+    fishers: tuple[Floats, Floats] | None = None,
+) -> Iterator[Alignment]:
+    """`fit_alignment` for each recipe. Neighbours that differ only in dimension share a PCA."""
     clouds = as_pair(host, guest, min_rows=3)
-    sides = [
-        _Side.fit(cloud, recipe, fisher)
-        for cloud, fisher in zip(clouds, fishers or (None, None), strict=True)
-    ]
-    dimension = min(side.pca.dimension for side in sides)
-    host_image, guest_image = (side.image[:, :dimension] for side in sides)
-    rotation, _ = orthogonal_procrustes(guest_image, host_image, check_finite=False)
-    return Alignment(sides[0].rotated(np.eye(dimension)), sides[1].rotated(rotation))
+    for metric, alike in groupby(recipes, lambda recipe: replace(recipe, dimension=1)):
+        dimensions = [recipe.dimension for recipe in alike]
+        sides = [
+            _Side.fit(cloud, replace(metric, dimension=max(dimensions)), fisher)
+            for cloud, fisher in zip(clouds, fishers or (None, None), strict=True)
+        ]
+        for wanted in dimensions:
+            dimension = min(wanted, *(side.pca.dimension for side in sides))
+            host_image, guest_image = (side.image[:, :dimension] for side in sides)
+            rotation, _ = orthogonal_procrustes(guest_image, host_image, check_finite=False)
+            host_map, guest_map = (side.leading(dimension) for side in sides)
+            turned = guest_map.forward @ rotation, rotation.T @ guest_map.backward
+            yield Alignment(host_map, replace(guest_map, forward=turned[0], backward=turned[1]))
 
 
-def empirical_metric(centred: Floats, fisher: Floats | None, recipe: Recipe) -> Floats | None:
-    """G = F + λΣ + εI for centred (rows, width) activations, or None when it is the identity."""
+def _metric(centred: Floats, fisher: Floats | None, recipe: Recipe) -> Floats | None:
+    """G = F + βΣ + ridge·I for centred (rows, width) activations, or None for the identity."""
     if fisher is None and recipe.covariance_weight == 0:
         return None
     identity = np.eye(centred.shape[1])
@@ -188,21 +208,21 @@ class _Side:
             fisher = fisher * np.outer(scale, scale)
         centred = cloud - mean
         centred /= scale
-        metric = empirical_metric(centred, fisher, recipe)
+        metric = _metric(centred, fisher, recipe)
         try:
             pca = fit_pca(centred, recipe.dimension, metric)
         except np.linalg.LinAlgError as error:
             raise LrhnbError(
                 "The metric G is not positive definite. Pass a Fisher matrix that is a mean of "
-                "g gᵀ accumulated in float64, or raise the ridge."
+                "outer products in float64, or raise the ridge."
             ) from error
         return cls(mean, scale, metric, pca, centred @ pca.forward)
 
-    def rotated(self, rotation: Floats) -> CommonMap:
-        kept = slice(len(rotation))
-        length = np.linalg.norm(self.image[:, kept]) / np.sqrt(len(self.image))
-        forward = self.pca.forward[:, kept] @ rotation / (length * self.scale[:, None])
-        backward = rotation.T @ self.pca.backward[kept] * (length * self.scale)
+    def leading(self, dimension: int) -> CommonMap:
+        """The map to the first components, at unit root mean square length."""
+        length = np.linalg.norm(self.image[:, :dimension]) / np.sqrt(len(self.image))
+        forward = self.pca.forward[:, :dimension] / (length * self.scale[:, None])
+        backward = self.pca.backward[:dimension] * (length * self.scale)
         return CommonMap(self.mean, forward, backward, self.scale, self.metric)
 
 

@@ -1,5 +1,6 @@
 """Which pairs do two models agree on? Held-out retrieval, and a mask with a known error rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -10,8 +11,15 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.alignment import DEFAULT_RECIPE, Recipe, fit_alignment
-from lrhnb.geometry.checks import as_cloud, as_pair, assign_folds, related_rows, row_identities
+from lrhnb.geometry.alignment import DEFAULT_RECIPE, Recipe, fit_alignment, fit_alignments
+from lrhnb.geometry.checks import (
+    as_cloud,
+    as_pair,
+    assign_folds,
+    distinct_rows,
+    related_rows,
+    row_identities,
+)
 from lrhnb.geometry.transport import transport_plan
 from lrhnb.progress import track
 
@@ -86,16 +94,8 @@ def cross_fit(
     and shares the result. The mask is Benjamini–Hochberg over `pair_p_values`.
     """
     host, guest = as_pair(host, guest, min_rows=rule.folds * rule.smallest_fold)
-    related = related_rows(host, guest, groups=groups)
-    fold = assign_folds(related, rule.folds, rng)
-    pair = row_identities(host, guest)
-    distinct = np.unique(pair, return_index=True)[1]
-    members = [distinct[fold[distinct] == index] for index in range(rule.folds)]
-    if min(map(len, members)) < rule.smallest_fold:
-        raise LrhnbError(
-            f"Too few distinct rows: a fold has {min(map(len, members))}, and the mask needs "
-            f"{rule.smallest_fold} in each. Add distinct inputs or use fewer folds."
-        )
+    fold, members = split(host, guest, rng, rule, groups)
+    pair, distinct = row_identities(host, guest), distinct_rows(host, guest)
     host_identity, guest_identity = row_identities(host), row_identities(guest)
 
     cosine, mass, p_value = np.empty((3, len(host)))
@@ -129,6 +129,32 @@ def cross_fit(
         plan=first_plan,
         plan_rows=members[0],
     )
+
+
+def retrievals(
+    host: ArrayLike,
+    guest: ArrayLike,
+    rng: np.random.Generator,
+    recipes: Sequence[Recipe],
+    rule: MaskRule = DEFAULT_RULE,
+    *,
+    gradients: tuple[Gradients, Gradients] | None = None,
+    groups: ArrayLike | None = None,
+) -> Floats:
+    """The retrieval of `cross_fit` for each recipe, on the same folds, sharing what work it can."""
+    host, guest = as_pair(host, guest, min_rows=rule.folds * rule.smallest_fold)
+    fold, members = split(host, guest, rng, rule, groups)
+    identity = row_identities(guest)
+    found = np.empty((len(recipes), len(host)), dtype=np.int64)
+    for index, rows in enumerate(track(members, "Retrieval")):
+        train = fold != index
+        fishers = fisher_matrices(gradients, train)
+        fitted = fit_alignments(host[train], guest[train], recipes, fishers=fishers)
+        for answers, phi in zip(found, fitted, strict=True):
+            cosines = cosine_similarity(*phi.transform(host[rows], guest[rows]))
+            answers[rows] = identity[rows[cosines.argmax(axis=1)]]
+    original = distinct_rows(host, guest)[row_identities(host, guest)]
+    return (found[:, original] == identity).mean(axis=1)
 
 
 def pair_p_values(plan: Floats, cosines: Floats, mismatched: Bools) -> Floats:
@@ -165,6 +191,21 @@ def fisher_matrices(
         selected = as_cloud(values[rows[sources]], "The array of gradients", min_rows=1)
         matrices.append(selected.T @ selected / len(selected))
     return matrices[0], matrices[1]
+
+
+def split(
+    host: Floats, guest: Floats, rng: np.random.Generator, rule: MaskRule, groups: ArrayLike | None
+) -> tuple[Ints, list[Ints]]:
+    """Each row's fold, and each fold's distinct rows."""
+    fold = assign_folds(related_rows(host, guest, groups=groups), rule.folds, rng)
+    distinct = distinct_rows(host, guest)
+    members = [distinct[fold[distinct] == index] for index in range(rule.folds)]
+    if min(map(len, members)) < rule.smallest_fold:
+        raise LrhnbError(
+            f"Too few distinct rows: a fold has {min(map(len, members))}, and the mask needs "
+            f"{rule.smallest_fold} in each. Add distinct inputs or use fewer folds."
+        )
+    return fold, members
 
 
 def _differ(identities: Ints) -> Bools:

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.alignment import Recipe, fit_alignment
 from lrhnb.geometry.fibre import fibre_product, printed_recipe, shuffled
-from lrhnb.geometry.mask import cross_fit, diagonal_rank, pair_p_values
+from lrhnb.geometry.mask import cross_fit, diagonal_rank, pair_p_values, retrievals
 from lrhnb.geometry.transport import transport_plan
 
 
@@ -82,6 +82,16 @@ def test_a_fold_is_scored_by_maps_fitted_on_the_other_rows_and_their_gradients()
     )
     expected = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
     np.testing.assert_allclose(held_out.cosine[test], expected)
+
+
+def test_a_sweep_of_recipes_equals_cross_fitting_each():
+    copies = np.r_[np.arange(100), np.arange(20)]
+    host, guest = (side[copies] for side in planted(rng(), rows=100, noise=4))
+    gradients = tuple((rng(1).normal(size=(120, width)), np.arange(120)) for width in (40, 32))
+    recipes = [Recipe(4), Recipe(512), Recipe(9), Recipe(9, 5), Recipe(9, 5, normalise=False)]
+    each = [cross_fit(host, guest, rng(), r, gradients=gradients).retrieval for r in recipes]
+    assert retrievals(host, guest, rng(), recipes, gradients=gradients).tolist() == each
+    assert len(set(each)) > 3
 
 
 def test_duplicates_share_a_fold_and_a_result_and_are_no_evidence():
