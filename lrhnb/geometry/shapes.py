@@ -8,30 +8,19 @@ from lrhnb.geometry.checks import as_cloud
 from lrhnb.geometry.pca import fit_pca
 
 
-def _orthonormalised(columns: Floats) -> Floats:
-    """Gram–Schmidt, which fixes the signs that a QR decomposition leaves open."""
-    frame, triangle = np.linalg.qr(columns)
-    return frame * np.sign(np.diag(triangle))
-
-
 def random_frame(rows: int, columns: int, rng: np.random.Generator) -> Floats:
     """Uniformly random orthonormal columns that each sum to zero, (rows, columns)."""
     draws = rng.normal(size=(rows, columns))
-    return _orthonormalised(draws - draws.mean(axis=0))
+    frame, triangle = np.linalg.qr(draws - draws.mean(axis=0))
+    return frame * np.sign(np.diag(triangle))
 
 
 def gaussian_twin(points: ArrayLike, rng: np.random.Generator) -> Floats:
-    """A Gaussian cloud with exactly the size, sample mean and sample covariance of `points`.
-
-    A seed gives the same twin whichever axes describe the points.
-    """
+    """A Gaussian cloud with exactly the size, sample mean and sample covariance of `points`."""
     cloud = as_cloud(points)
     pca = fit_pca(cloud, cloud.shape[1])
     scales = np.sqrt(pca.variances * (len(cloud) - 1))
-    own = pca.transform(cloud) / scales
-    # Rounding turns principal axes of nearly equal variance. This basis turns with them.
-    basis = _orthonormalised(own.T @ rng.normal(size=own.shape))
-    return pca.inverse(random_frame(*own.shape, rng) @ basis.T * scales)
+    return pca.inverse(random_frame(len(cloud), pca.dimension, rng) * scales)
 
 
 def circle(rows: int, rng: np.random.Generator) -> Floats:

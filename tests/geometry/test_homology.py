@@ -94,14 +94,6 @@ def test_the_twin_has_the_same_mean_and_covariance(rng, shape):
     assert not np.allclose(twin, points)
 
 
-def test_the_twin_does_not_depend_on_which_principal_axes_rounding_picks(rng):
-    points = np.linalg.qr(np.column_stack([np.ones(60), rng.normal(size=(60, 8))]))[0][:, 1:]
-    turn = np.linalg.qr(rng.normal(size=(8, 8)))[0]
-    moved = points @ turn + 1e-9 * rng.normal(size=points.shape)
-    twin, other = (gaussian_twin(each, np.random.default_rng(1)) for each in (points, moved))
-    assert other == pytest.approx(twin @ turn, abs=1e-6)
-
-
 def test_merge_divergence_equals_spanning_trees(rng):
     a, b = pdist(rng.normal(size=(30, 3))), pdist(rng.normal(size=(30, 5)))
     ta, tb, both = (minimum_spanning_tree(squareform(d)).sum() for d in (a, b, np.minimum(a, b)))
