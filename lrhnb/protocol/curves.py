@@ -79,7 +79,7 @@ def first_break(kappas: Floats, logit: Floats, error: Floats, limits: E1Threshol
         rising = sign * logit[arm]
         fall = np.maximum.accumulate(rising) - rising
         astray = np.round(fall - limits.break_errors * error[arm], 12) > 0
-        for start in range(len(arm) - limits.break_points + 1):
+        for start in np.flatnonzero(astray[: max(0, len(arm) - limits.break_points + 1)]):
             if astray[start : start + limits.break_points].all():
                 breaks.append(float(kappas[arm[start]]))
                 break

@@ -79,6 +79,11 @@ class Folds:
         """How many folds each concept has."""
         return np.count_nonzero(self.sizes, axis=1)
 
+    def sums(self, rows: Floats) -> Floats:
+        """`rows` (word pairs, rank) added up by fold: (concepts × MAX_FOLDS, rank)."""
+        summing = (np.ones(len(rows)), (self.fold_of, np.arange(len(rows))))
+        return sparse.csr_array(summing, shape=(self.sizes.size, len(rows))) @ rows
+
     def products(self, coordinates: Floats, scales: Floats | None = None) -> Floats:
         """The mean inner product between the pairs of any two folds.
 
@@ -88,9 +93,7 @@ class Folds:
         Returns (metrics, concepts, folds, concepts, folds), with zeros for absent folds.
         """
         scales = np.ones((1, coordinates.shape[1])) if scales is None else scales
-        pairs, size = len(coordinates), self.sizes.size
-        summing = (np.ones(pairs), (self.fold_of, np.arange(pairs)))
-        sums = sparse.csr_array(summing, shape=(size, pairs)) @ coordinates
+        sums, size = self.sums(coordinates), self.sizes.size
         overlaps = scales @ (coordinates[self.shared[0]] * coordinates[self.shared[1]]).T
         totals = [
             (sums * scale) @ sums.T - _both_ways(self.fold_of[self.shared], overlap, size)

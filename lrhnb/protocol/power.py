@@ -13,6 +13,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
 from lrhnb.arrays import Floats
 from lrhnb.errors import LrhnbError
@@ -22,7 +23,7 @@ from lrhnb.protocol.directions import concept_directions, pair_differences
 from lrhnb.protocol.e1 import choose_off_targets
 from lrhnb.protocol.e1_resampling import affine_outcomes
 from lrhnb.protocol.e2 import frequency_gram, frequency_whitened, surrogate_drifts
-from lrhnb.protocol.folds import Folds
+from lrhnb.protocol.folds import MAX_FOLDS, Folds
 from lrhnb.protocol.metric import cosines, decompose, whiten
 from lrhnb.protocol.noise_free import NAME, noise_free_rule
 from lrhnb.protocol.planted import Breaks, Concepts, Design, World, readout_curves, white_vocabulary
@@ -123,17 +124,25 @@ def power_study(
     if replicates < 1 or not len(levels) or not worlds:
         raise LrhnbError("A power study needs at least one world, one level and one replicate.")
     levels = sorted(set(levels))
-    designs = [replace(design, noise=level * np.asarray(design.noise)) for level in levels]
-    tokens = design.tokens(rng)
-    folds, exponents = Folds.of(tokens, design.separable), {b.exponent for b in worlds.values()}
+    tokens, exponents = design.tokens(rng), {breaks.exponent for breaks in worlds.values()}
+    # No rule looks inside a fold, so each fold's mean stands in for it, as one word pair.
+    folds = Folds.of(tokens, design.separable)
+    merged = Folds.of([pairs[:MAX_FOLDS] for pairs in tokens], design.separable)
+    sizes, noise = folds.sizes.ravel(), np.asarray(design.noise)
+    shares = linalg.block_diag(*(row[row > 0] / row.sum() for row in folds.sizes))
+    designs = [replace(design, pairs=folds.counts.tolist(), noise=x * noise) for x in levels]
     found: dict[tuple[str, float], list[Ruling]] = defaultdict(list)
     estimated: dict[float, list[Floats]] = defaultdict(list)
     for _ in track(range(replicates), "Planting concepts"):
         concepts = Concepts.draw(design, rng)
+        errors = folds.sums(concepts.errors)[sizes > 0] / sizes[sizes > 0, None]
+        concepts = replace(concepts, errors=errors)
         off_targets = choose_off_targets(design.separable, rng)
         for level, noisy in zip(levels, designs, strict=True):
             for exponent in exponents:
-                directions, e2b = _judge_exponents(noisy, concepts, exponent, folds, rules)
+                means = concepts.differences(noisy, exponent)
+                directions = shares @ means
+                e2b = _judge_exponents(design, directions, means, merged, rules)
                 estimated[exponent].append(concepts.mirror(directions))
                 for name in (name for name in worlds if worlds[name].exponent == exponent):
                     e1 = _judge_readout(design, worlds[name], directions, off_targets, rules)
@@ -157,17 +166,16 @@ def power_study(
 
 
 def _judge_exponents(
-    design: Design, concepts: Concepts, exponent: float, folds: Folds, rules: Rules
-) -> tuple[Floats, list[Ruling | None]]:
-    """The whitened directions, and both rules that vary p. They need no vocabulary."""
-    along = concepts.differences(design, exponent)
-    along *= np.sqrt(design.eigenvalues)
-    directions = np.array([each.mean(0) for each in np.split(along, np.cumsum(design.pairs)[:-1])])
-    grams = (directions * design.eigenvalues ** -rules.exponents[:, None, None]) @ directions.T
+    design: Design, directions: Floats, differences: Floats, folds: Folds, rules: Rules
+) -> list[Ruling | None]:
+    """Both rules that vary p, from whitened rows. They need no vocabulary."""
+    spectrum = design.eigenvalues
+    grams = (directions * spectrum ** (1 - rules.exponents[:, None, None])) @ directions.T
     curve = np.abs(design.separable(cosines(grams))).mean(axis=1)
-    return directions / np.sqrt(design.eigenvalues), [
+    along = differences * np.sqrt(spectrum)
+    return [
         e2b_rule(rules.exponents, curve, rules.e2b),
-        noise_free_rule(along, design.eigenvalues, folds, rules.margin, rules.level),
+        noise_free_rule(along, spectrum, folds, rules.margin, rules.level),
     ]
 
 
