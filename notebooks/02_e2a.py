@@ -203,8 +203,9 @@ def rule(grams):
     return e2a_rule(*separable(cosines(grams)), surrogates.mean(), limits)
 
 
+device = str(inputs.model.device)
 splits = cached(split_grams)(
-    gamma, directions, halves[0] + halves[1], limits.splits, parameters.rng("splits")
+    gamma, directions, halves[0] + halves[1], limits.splits, parameters.rng("splits"), device
 )
 over_splits = stability(
     ruling, [rule(grams) for grams in splits], "vocabulary halves", centre=False

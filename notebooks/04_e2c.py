@@ -115,8 +115,9 @@ cos_uniform = separable(cosines(spectrum.gram(directions)))
 # %%
 differences = pair_differences(gamma, np.concatenate(tokens))
 # The single pairs' differences are whitened along with the directions, to be resampled below.
+device = str(inputs.model.device)
 weighted = cached(frequency_whitened)(
-    gamma, np.vstack([directions, differences]), counts, spectrum.rank
+    gamma, np.vstack([directions, differences]), counts, spectrum.rank, device
 )
 if weighted is None:
     raise corpus_too_small(counts, spectrum.rank)
@@ -140,7 +141,8 @@ def rule(frequency, uniform=cos_uniform):
 rows = []
 for size in counts.sum() // 4 ** np.arange(limits.corpus_sizes):
     opening = inputs.token_stream.counts(first=size)
-    if (gram := cached(frequency_gram)(gamma, directions, opening, spectrum.rank)) is not None:
+    gram = cached(frequency_gram)(gamma, directions, opening, spectrum.rank, device)
+    if gram is not None:
         partial = rule(gram)
         rows.append((size, partial.lrh[0].observed, partial.fractures[0].observed))
 growth = pd.DataFrame(rows[::-1], columns=["tokens", "share_stable", "median_shift"])
@@ -156,7 +158,7 @@ rng = parameters.rng("shuffled counts")
 dealt = np.array([rng.permutation(counts[: len(gamma)]) for _ in range(limits.shuffles)])
 shuffled = [
     rule(gram).lrh[0].observed
-    for gram in cached(frequency_grams)(gamma, directions, dealt, spectrum.rank)
+    for gram in cached(frequency_grams)(gamma, directions, dealt, spectrum.rank, device)
 ]
 
 # %%
@@ -204,7 +206,7 @@ recounted, documents = document_counts(
     inputs.token_stream, limits.document_resamples, parameters.rng("documents")
 )
 grams = cached(frequency_grams)(
-    gamma, directions, recounted if documents > 1 else recounted[:0], spectrum.rank
+    gamma, directions, recounted if documents > 1 else recounted[:0], spectrum.rank, device
 )
 over_documents = stability(ruling, [rule(gram) for gram in grams], "documents", documents - 1)
 

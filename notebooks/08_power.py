@@ -192,8 +192,9 @@ design = Design.like(
 limits = (parameters.e2a, parameters.e2b, parameters.e2c, parameters.e1)
 rules = Rules(*limits, exponents, parameters.e1.kappas, settings.margin, settings.level)
 levels = settings.noises + ([] if model_noise is None else [model_noise])
+rng, device = parameters.rng("planted worlds"), str(inputs.model.device)
 study = cached(power_study)(
-    design, settings.worlds, levels, settings.replicates, rules, parameters.rng("planted worlds")
+    design, settings.worlds, levels, settings.replicates, rules, rng, device
 )
 
 # %%

@@ -6,8 +6,8 @@ from scipy import stats
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.protocol.directions import Separable
-from lrhnb.protocol.metric import Whitened, cosines, whiten
-from lrhnb.protocol.scatter import scatter
+from lrhnb.protocol.metric import Whitened, cosines
+from lrhnb.protocol.reweighting import whiten_under
 
 
 def sample_grams(
@@ -56,23 +56,25 @@ def surrogate_drifts(
     return np.median(np.abs(first - second), axis=1)
 
 
-def frequency_gram(gamma: Floats, directions: Floats, counts: Ints, rank: int) -> Floats | None:
+def frequency_gram(
+    gamma: Floats, directions: Floats, counts: Ints, rank: int, device: str = "cpu"
+) -> Floats | None:
     """U Cov_f⁻¹ Uᵀ, with each token weighted by its count, in the mean as well.
 
     None if the tokens that occur span fewer than the `rank` dimensions of the whole vocabulary.
     """
-    whitened = frequency_whitened(gamma, directions, counts, rank)
+    whitened = frequency_whitened(gamma, directions, counts, rank, device)
     return None if whitened is None else whitened.gram
 
 
 def frequency_whitened(
-    gamma: Floats, directions: Floats, counts: Ints, rank: int
+    gamma: Floats, directions: Floats, counts: Ints, rank: int, device: str = "cpu"
 ) -> Whitened | None:
     """The directions in coordinates where `frequency_gram` is their ordinary dot product."""
     counts = counts[: len(gamma)]
     if np.count_nonzero(counts) <= rank:
         return None
-    whitened = whiten(directions, scatter(gamma, counts))
+    whitened = whiten_under(gamma, directions, counts, device)
     return whitened if whitened.rank >= rank else None
 
 

@@ -13,7 +13,7 @@ from lrhnb.arrays import Floats
 from lrhnb.errors import LrhnbError
 from lrhnb.protocol.scatter import Scatter
 
-_EPSILON = float(np.finfo(np.float64).eps)
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def decompose(scatter: Scatter) -> Spectrum:
     values, vectors = linalg.eigh(
         scatter.covariance.T, overwrite_a=True, check_finite=False, driver="evd"
     )
-    rank = int((values > values[-1] * len(values) * _EPSILON).sum())
+    rank = int((values > values[-1] * len(values) * EPSILON).sum())
     if rank == 0:
         raise LrhnbError("Every token has the same unembedding, so there is no metric.")
     return Spectrum(values[::-1][:rank].copy(), np.asfortranarray(vectors[:, ::-1][:, :rank]))
@@ -75,7 +75,7 @@ def whiten(directions: Floats, scatter: Scatter) -> Whitened:
     factor, failed = linalg.lapack.dpotrf(scatter.matrix.T, lower=True, clean=False)
     if not failed:
         norm = linalg.lapack.dlange("1", scatter.matrix.T)
-        if linalg.lapack.dpocon(factor, norm, uplo="L")[0] > len(factor) * _EPSILON:
+        if linalg.lapack.dpocon(factor, norm, uplo="L")[0] > len(factor) * EPSILON:
             solved = linalg.solve_triangular(factor, directions.T, lower=True, check_finite=False)
             return Whitened(solved.T * np.sqrt(scatter.weight))
     spectrum = decompose(scatter)

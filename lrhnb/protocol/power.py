@@ -27,6 +27,7 @@ from lrhnb.protocol.folds import MAX_FOLDS, Folds
 from lrhnb.protocol.metric import cosines, decompose, whiten
 from lrhnb.protocol.noise_free import NAME, noise_free_rule
 from lrhnb.protocol.planted import Breaks, Concepts, Design, World, readout_curves, white_vocabulary
+from lrhnb.protocol.reweighting import whiten_in_halves
 from lrhnb.protocol.rules import e2a_rule, e2b_rule, e2c_rule, leakage_rule, monotonicity_rule
 from lrhnb.protocol.ruling import Ruling, Verdict
 from lrhnb.protocol.scatter import scatter_halves
@@ -115,6 +116,7 @@ def power_study(
     replicates: int,
     rules: Rules,
     rng: np.random.Generator,
+    device: str = "cpu",
 ) -> PowerStudy:
     """Judge `replicates` sets of concepts in each world, with `design.noise` times each level.
 
@@ -157,7 +159,7 @@ def power_study(
         rows, _ = white_vocabulary(design, kind, twins, same)
         sets = np.concatenate([estimated[exponent] for exponent in used])
         cells = list(itertools.product(used, range(replicates), levels))
-        for rulings in _judge_metrics(design, rows, sets, rules, same):
+        for rulings in _judge_metrics(design, rows, sets, rules, same, device):
             for (exponent, _, level), ruling in zip(cells, rulings, strict=True):
                 for name in (name for name in names if worlds[name].exponent == exponent):
                     found[name, level].append(ruling)
@@ -191,7 +193,7 @@ def _judge_readout(
 
 
 def _judge_metrics(
-    design: Design, rows: Floats, sets: Floats, rules: Rules, rng: np.random.Generator
+    design: Design, rows: Floats, sets: Floats, rules: Rules, rng: np.random.Generator, device: str
 ) -> Iterator[list[Ruling]]:
     """E2a and then E2c, for each of `sets` (count, concepts, width) in one white vocabulary."""
     separable, flat = design.separable, sets.reshape(-1, design.width)
@@ -201,11 +203,11 @@ def _judge_metrics(
         return separable(cosines(stack @ stack.swapaxes(1, 2)))
 
     if len(rows) // 2 > design.width:
-        halves = (pairs(whiten(flat, half).directions) for half in scatter_halves(rows, rng))
+        halves = [pairs(half.directions) for half in whiten_in_halves(rows, flat, rng, device)]
         gram = sets[0] @ sets[0].T
         drift = surrogate_drifts(gram, separable, len(rows), design.width, _SURROGATES, rng).mean()
         yield [e2a_rule(a, b, float(drift), rules.e2a) for a, b in zip(*halves, strict=True)]
-    if weighted := frequency_whitened(rows, flat, design.counts, design.width):
+    if weighted := frequency_whitened(rows, flat, design.counts, design.width, device):
         both = zip(pairs(flat), pairs(weighted.directions), strict=True)
         yield [e2c_rule(uniform, frequency, rules.e2c) for uniform, frequency in both]
 

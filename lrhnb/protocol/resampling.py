@@ -17,8 +17,9 @@ from lrhnb.progress import track
 from lrhnb.protocol.directions import Separable
 from lrhnb.protocol.e2 import frequency_gram
 from lrhnb.protocol.folds import word_groups
-from lrhnb.protocol.metric import Spectrum, cosines, whiten
-from lrhnb.protocol.scatter import Scatter, scatter
+from lrhnb.protocol.metric import Spectrum, cosines
+from lrhnb.protocol.reweighting import whiten_in_halves
+from lrhnb.protocol.scatter import Scatter
 
 _TINY = 1e-100
 
@@ -92,21 +93,22 @@ class PairBootstrap:
 
 
 def split_grams(
-    gamma: Floats, directions: Floats, whole: Scatter, count: int, rng: np.random.Generator
+    gamma: Floats,
+    directions: Floats,
+    whole: Scatter,
+    count: int,
+    rng: np.random.Generator,
+    device: str = "cpu",
 ) -> Floats:
     """U Cov⁻¹ Uᵀ in both halves of `count` fresh splits: (count, 2, concepts, concepts).
 
-    `whole` is the scatter of all of `gamma`. One half is summed, and the other is what remains.
+    `whole` is the scatter of all of `gamma`.
     """
     grams = np.empty((count, 2, len(directions), len(directions)))
     for index in track(range(count), "Splitting the vocabulary"):
-        first = scatter(gamma, rng.permutation(len(gamma)) < len(gamma) // 2)
-        grams[index] = [whiten(directions, half).gram for half in (first, _without(whole, first))]
+        halves = whiten_in_halves(gamma, directions, rng, device, whole)
+        grams[index] = [half.gram for half in halves]
     return grams
-
-
-def _without(whole: Scatter, part: Scatter) -> Scatter:
-    return whole + Scatter(-part.rows, -part.weight, part.mean, -part.matrix)
 
 
 def document_counts(stream: TokenStream, count: int, rng: np.random.Generator) -> tuple[Ints, int]:
@@ -124,7 +126,10 @@ def document_counts(stream: TokenStream, count: int, rng: np.random.Generator) -
     return counts, documents
 
 
-def frequency_grams(gamma: Floats, directions: Floats, counts: Ints, rank: int) -> list[Floats]:
+def frequency_grams(
+    gamma: Floats, directions: Floats, counts: Ints, rank: int, device: str = "cpu"
+) -> list[Floats]:
     """`frequency_gram` for each row of `counts`, less those whose tokens do not span the space."""
-    grams = (frequency_gram(gamma, directions, row, rank) for row in track(counts, "Reweighting"))
+    rows = track(counts, "Reweighting")
+    grams = (frequency_gram(gamma, directions, row, rank, device) for row in rows)
     return [gram for gram in grams if gram is not None]

@@ -69,9 +69,14 @@ def scatter(gamma: Floats, weights: Floats | Ints | Bools | None = None) -> Scat
     return Scatter(len(rows), weight, origin + total / weight, _mirrored(upper).T)
 
 
+def random_half(rows: int, rng: np.random.Generator) -> Bools:
+    """True for half of the rows, rounded down."""
+    return rng.permutation(rows) < rows // 2
+
+
 def scatter_halves(gamma: Floats, rng: np.random.Generator) -> tuple[Scatter, Scatter]:
     """The scatters of two disjoint random halves of the vocabulary, in one pass over it."""
-    in_first = rng.permutation(len(gamma)) < len(gamma) // 2
+    in_first = random_half(len(gamma), rng)
     return scatter(gamma, in_first), scatter(gamma, ~in_first)
 
 

@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from lrhnb.inputs.texts import read_texts
 from lrhnb.report.agreement import differences
 from lrhnb.report.parameters import Parameters
 from lrhnb.report.runner import run
@@ -34,9 +35,11 @@ def test_a_changed_threshold_recomputes_nothing(small_run, tmp_path, monkeypatch
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 def test_a_gpu_writes_the_record_that_a_cpu_writes(small_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    cpu, gpu = (
-        record_of(small_run | {"device": device, "dtype": "float32"}, ["e2b", "e1", "e1_inside"])
-        for device in ("cpu", "cuda")
-    )
+    reflection = {"passage_characters": 100, "fitting_passages": 24, "validation_passages": 4}
+    reflection |= {"held_out_passages": 4, "anchors": 64, "questions": 0}
+    (tmp_path / "texts.txt").write_text("\n".join(text[:40] for text in read_texts().texts[::3]))
+    values = {"dtype": "float32", "texts": "texts.txt", "reflection": reflection}
+    values |= {"power": {"replicates": 4}}
+    cpu, gpu = (record_of(small_run | values | {"device": d}, None) for d in ("cpu", "cuda"))
     assert gpu["results"]["e1"]["environment"]["model"]["device"] == "cuda"
     assert differences(cpu, gpu) == []
