@@ -1,6 +1,5 @@
 """Execute one chapter with papermill, and clean the executed notebook for publication."""
 
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -8,28 +7,14 @@ from typing import Any
 import jupytext
 import nbformat
 import papermill
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 from papermill.translators import PythonTranslator
-from traitlets import default
 
 from lrhnb.files import atomic
-from lrhnb.progress import ON_TERMINAL
+from lrhnb.report.kernel import Kernel
 from lrhnb.report.parameters import Parameters
 
 _FOLDERS = re.compile(r"(?<![\w.:/])(?:~|[A-Za-z]:)?[/\\](?:[^/\\'\"\n]+[/\\])+")
-
-
-class _ThisPython(AsyncKernelManager):
-    """Ignores installed kernels, since one named `python3` may be another interpreter."""
-
-    @default("kernel_spec_manager")
-    def _native_only(self) -> KernelSpecManager:
-        return KernelSpecManager(kernel_dirs=[])
-
-    async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
-        await super().start_kernel(**options, env={**os.environ, ON_TERMINAL: "1"})
 
 
 def without_folders(message: str) -> str:
@@ -37,7 +22,7 @@ def without_folders(message: str) -> str:
     return _FOLDERS.sub("", message)
 
 
-def execute(source: Path, target: Path, parameters: Parameters) -> str | None:
+def execute(source: Path, target: Path, parameters: Parameters, kernel: Kernel) -> str | None:
     """Run the chapter in `source`, save it to `target`, and return its error message if any."""
     values = parameters.model_dump(mode="json", exclude_defaults=True)
     failure = None
@@ -47,8 +32,7 @@ def execute(source: Path, target: Path, parameters: Parameters) -> str | None:
                 jupytext.read(source),
                 temporary,
                 parameters=values,
-                kernel_manager_class=_ThisPython,
-                extra_arguments=["--IPKernelApp.capture_fd_output=False", "--log-level=ERROR"],
+                km=kernel,
                 progress_bar={"desc": source.stem[3:], "leave": False, "delay": 2},
                 request_save_on_cell_execute=False,
             )

@@ -15,6 +15,7 @@ from lrhnb.report.execution import execute, without_folders
 from lrhnb.report.folder import RunFolder, exclusive
 from lrhnb.report.freezing import verify
 from lrhnb.report.inputs import Inputs
+from lrhnb.report.kernel import Kernel
 from lrhnb.report.parameters import Parameters
 from lrhnb.report.shipped import chapter_sources
 from lrhnb.report.site import build_site
@@ -71,8 +72,6 @@ def run(
         stage = Stage(folder, identity, inputs)
         stage.adopt_all_but(chapters)
         failures = _execute_all(parameters, chapters, stage)
-        if "record" in failures:
-            raise LrhnbError(f"The record could not be written: {failures['record']}")
         if site:
             print("Building the site", file=sys.stderr)
             build_site(stage.folder.path)
@@ -88,18 +87,26 @@ def run(
 def _execute_all(parameters: Parameters, chapters: list[str], stage: Stage) -> dict[str, str]:
     folder, sources, failures = stage.folder, chapter_sources(), {}
     staged = parameters.model_copy(update={"out": str(folder.path)})
-    for number, name in enumerate(chapters, 1):
-        note = " (finished earlier)" if stage.has_finished(name) else ""
-        print(f"[{number}/{len(chapters)}] {name}{note}", file=sys.stderr)
-        if stage.has_finished(name):
-            continue
-        failure = execute(sources[name], notebook_file(folder, name), staged)
-        if not failure and name != "record" and not folder.completed(name):
-            failure = "The chapter stopped before it saved its result."
-        if failure:
-            failures[name] = failure
-            if name != "record":
-                folder.write_failure(name, without_folders(failure))
-        elif name != "record":
-            stage.note_finished(name)
+    kernel = Kernel()
+    try:
+        for number, name in enumerate(chapters, 1):
+            note = " (finished earlier)" if stage.has_finished(name) else ""
+            print(f"[{number}/{len(chapters)}] {name}{note}", file=sys.stderr)
+            if stage.has_finished(name):
+                continue
+            failure = execute(sources[name], notebook_file(folder, name), staged, kernel)
+            if name == "record":
+                if failure:
+                    raise LrhnbError(f"The record could not be written: {failure}")
+                break
+            if failure or not folder.completed(name):
+                failures[name] = failure or "The chapter stopped before it saved its result."
+                folder.write_failure(name, without_folders(failures[name]))
+            else:
+                stage.note_finished(name)
+            if name in failures or not kernel.empty():
+                kernel.end()
+                kernel = Kernel()
+    finally:
+        kernel.end()
     return failures

@@ -27,6 +27,11 @@ seed = 42
 import json, os, time
 from pathlib import Path
 
+assert "earlier" not in globals() and len(In) == 4
+earlier = True
+if Path("hoard NAME").exists():
+    import lrhnb.report.kernel
+    lrhnb.report.kernel.MAX_IDLE_BYTES = 0
 with open("executed", "a") as log:
     print("NAME", os.getpid(), file=log)
 while Path("hold NAME").exists():
@@ -131,12 +136,15 @@ def test_a_failure_is_recorded_then_retried_and_never_costs_a_finished_record(ru
     Path("fail e2a").touch()
     ended = run()
     assert statuses(ended.folder) == {"e2a": "failed", "e2b": "completed"}
+    assert executed()["e2a"] != executed()["e2b"] == executed()["record"]
+    assert is_gone(executed()["record"])
     assert "no luck in a file" in ended.folder.record()["results"]["e2a"]["error"]
     assert str(tmp_path) not in Path("out/notebooks/02_e2a.ipynb").read_text()
 
-    Path("fail e2a").unlink()
+    Path("fail e2a").rename("hoard e2a")
     assert run().failures == {}
     assert list(executed()) == ["e2a", "record"]
+    assert executed()["e2a"] != executed()["record"]
     finished = Path("out/record.json").read_bytes()
 
     Path("kill e2b").touch()
