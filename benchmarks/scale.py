@@ -5,6 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -62,7 +63,10 @@ def growing_corpus(folder):
     report(f"{name}, time", long / short, "×", at_most=11, detail=detail)
     detail = f"{high:.3g} GB against {low:.3g} GB"
     report(f"{name}, peak memory", high / low, "×", at_most=1.05, detail=detail)
-    report(f"{name}, cores in use", busy / long, detail=f"of {os.cpu_count()}")
+    cores = joblib.cpu_count()
+    detail = f"{busy:.3g} s of CPU time in {long:.3g} s, so {busy / long:.3g} of {cores} cores"
+    share = 100 * busy / long / cores
+    report(f"{name}, share of the cores kept busy", share, "%", at_least=80, detail=detail)
 
 
 def main():

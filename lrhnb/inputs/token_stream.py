@@ -1,11 +1,13 @@
 """A corpus tokenised once, kept on disk and read back a block at a time."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from array import array
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from lrhnb.arrays import Ints
 from lrhnb.cache import cached_file, fingerprint
@@ -15,7 +17,10 @@ from lrhnb.progress import track
 
 #: Follows the last token of each document.
 END = -1
-_BLOCK_CHARACTERS = 2_000_000
+_BATCH_CHARACTERS = 100_000
+_BLOCK_TOKENS = 500_000
+
+Item = TypeVar("Item", bound=Sized)
 
 
 @dataclass(frozen=True)
@@ -50,31 +55,42 @@ class TokenStream:
 
 
 def tokenize(corpus: Corpus, model: LanguageModel) -> TokenStream:
-    """Tokenise on all cores. Models that have the same tokenizer share the stored result."""
+    """Tokenise on all cores. Models that have the same tokenizer share the stored result.
+
+    The tokenizer lets go of Python's lock, so while one thread reads or stores, the others encode.
+    Only a few batches for each core are read ahead, which bounds the memory.
+    """
     backend = model.tokenizer.backend_tokenizer
     backend.no_truncation()
     backend.no_padding()
 
     def write(path: Path) -> None:
+        batches = _batches(corpus.documents(), _BATCH_CHARACTERS)
+        threads = Parallel(-1, backend="threading", batch_size=1, return_as="generator")
+        encoded = threads(delayed(_encode)(backend, batch) for batch in batches)
         with path.open("wb") as file:
-            for batch in _batches(track(corpus.documents(), "Tokenising the corpus")):
-                np.save(file, _encode(backend, batch))
+            for block in _batches(track(encoded, "Tokenising the corpus"), _BLOCK_TOKENS):
+                np.save(file, np.concatenate(block))
 
     key = fingerprint(("tokens", corpus, backend.to_str()))
     return TokenStream(key, len(model.tokenizer), cached_file(key, write))
 
 
 def _encode(backend: Any, documents: Sequence[str]) -> Ints:
-    encodings = backend.encode_batch_fast(documents, add_special_tokens=False)
-    return np.concatenate([np.array([*each.ids, END], dtype=np.int32) for each in encodings])
+    ids = array("i")
+    for encoding in backend.encode_batch_fast(documents, add_special_tokens=False):
+        ids.fromlist(encoding.ids)
+        ids.append(END)
+    return np.asarray(ids)
 
 
-def _batches(documents: Iterable[str]) -> Iterator[list[str]]:
+def _batches(items: Iterable[Item], length: int) -> Iterator[list[Item]]:
+    """Consecutive items, grouped so that each group but the last has at least this total length."""
     batch, size = [], 0
-    for document in documents:
-        batch.append(document)
-        size += len(document)
-        if size >= _BLOCK_CHARACTERS:
+    for item in items:
+        batch.append(item)
+        size += len(item)
+        if size >= length:
             yield batch
             batch, size = [], 0
     if batch:
