@@ -9,6 +9,7 @@ import transformers
 
 from benchmarks.harness import report, report_speedup, seconds
 from lrhnb.inputs.corpus import Corpus
+from lrhnb.inputs.passages import draw_passages
 from lrhnb.inputs.truthfulqa import PRIMER
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.models.padding import pad
@@ -17,7 +18,6 @@ from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request
 from lrhnb.navigator.intervals import mean_difference, share_difference
 from lrhnb.navigator.model_pair import ModelPair
-from lrhnb.navigator.passages import draw_passages
 from lrhnb.navigator.reflector import Images
 from lrhnb.report.parameters import GPT2, SMOLLM2
 

@@ -60,19 +60,22 @@ chapter = Chapter("reflection", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
 # %%
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 from IPython.display import HTML
 
 from lrhnb.cache import cached
 from lrhnb.figures import reflection as figures
+from lrhnb.inputs.downloads import DownloadError
+from lrhnb.inputs.passages import draw_passages
 from lrhnb.inputs.truthfulqa import questions_file, read_questions
 from lrhnb.navigator.completion import Decoding, complete
 from lrhnb.navigator.conditions import CONDITIONS
 from lrhnb.navigator.evaluation import evaluate_loss, evaluate_truthfulness, hallucination
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.model_pair import ModelPair
-from lrhnb.navigator.passages import draw_passages
 from lrhnb.report import reflection_findings as findings
 from lrhnb.report.display import draw, say, show
 from lrhnb.report.markup import quoted
@@ -289,7 +292,9 @@ if None not in aurocs.values():
 
 # %% tags=["optional-data"]
 truth, subset = {}, None
-source = questions_file(settings.truthfulqa) if settings.questions else None
+source = None
+with suppress(DownloadError):
+    source = questions_file(settings.truthfulqa) if settings.questions else None
 if source is None:
     say(
         "**This part did not run.** "

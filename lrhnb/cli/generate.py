@@ -11,11 +11,12 @@ from typer import Argument, Option
 from lrhnb.errors import LrhnbError
 
 FORMAT = 1
+MAX_COMPLETIONS = 1_000_000
 
 
 def generate(
     prompts: Annotated[
-        Path, Argument(help='A .jsonl file with "prompt" or "messages", or text with one a line.')
+        Path, Argument(help="One prompt a line, or a table with `prompt` or `messages`.")
     ],
     out: Annotated[Path | None, Option(help="The JSON Lines file. By default, stdout.")] = None,
     model: Annotated[str | None, Option(help="The host. By default the book's.")] = None,
@@ -37,9 +38,11 @@ def generate(
     dtype: Annotated[str, Option(help="auto, float32, bfloat16 or float16.")] = "auto",
 ) -> None:
     """Complete prompts, with or without reflection, as JSON Lines. Nothing generated is run."""
-    from lrhnb.inputs.prompts import read_prompts
+    from lrhnb.inputs.texts import read_prompts
 
     rows = read_prompts(prompts)
+    if len(rows) * samples > MAX_COMPLETIONS:
+        raise LrhnbError(f"That is over {MAX_COMPLETIONS:,} completions. Split the prompts' file.")
     if navigator is None and (trigger, alpha, rate, partner) != (None,) * 4:
         raise LrhnbError("--trigger, --alpha, --rate and --partner need a --navigator.")
     if out and (out.is_dir() or out.resolve() == prompts.resolve()):
@@ -79,7 +82,8 @@ def generate(
         }
         for each in completions
     )
-    lines = "".join(f"{json.dumps(job | end)}\n" for job, end in zip(jobs, results, strict=True))
+    finished = (job | result for job, result in zip(jobs, results, strict=True))
+    lines = "".join(f"{json.dumps(row, default=str)}\n" for row in finished)
     if out:
         write_text(out, lines)
     else:
@@ -87,6 +91,6 @@ def generate(
 
 
 def _prompt(row: dict[str, Any], chat: bool) -> Any:
-    if "messages" in row:
+    if row.get("messages"):
         return row["messages"]
     return [{"role": "user", "content": row["prompt"]}] if chat else row["prompt"]

@@ -1,5 +1,7 @@
 """Activations that the user computed elsewhere."""
 
+import math
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +9,10 @@ from safetensors import SafetensorError, safe_open
 
 from lrhnb.arrays import Floats
 from lrhnb.errors import LrhnbError
+from lrhnb.inputs.reading import check_file
+
+#: Rows times width. This many take 2 GB in float64.
+MAX_VALUES = 250_000_000
 
 
 def read_activations(source: str | Path) -> Floats:
@@ -14,25 +20,19 @@ def read_activations(source: str | Path) -> Floats:
     path = Path(source).expanduser()
     if path.suffix.lower() not in (".npy", ".safetensors"):
         raise LrhnbError(f"'{path.name}' is not a .npy or .safetensors file. Save it as one.")
-    if not path.is_file():
-        raise LrhnbError(f"There is no file '{path}'. Check the path.")
+    check_file(path, limit=math.inf)
     try:
-        matrix = _npy(path) if path.suffix.lower() == ".npy" else _safetensors(path)
+        return _npy(path) if path.suffix.lower() == ".npy" else _safetensors(path)
     except (ValueError, EOFError, SafetensorError) as error:
         raise LrhnbError(
             f"'{path.name}' is damaged or holds Python objects. Save a plain numeric array."
         ) from error
-    if matrix.ndim != 2:
-        raise LrhnbError(
-            f"'{path.name}' has shape {matrix.shape}. Save one layer, pooled over tokens, as a "
-            "matrix with one row for each input."
-        )
-    return matrix
 
 
 def _npy(path: Path) -> Floats:
-    with path.open("rb") as file:
-        return np.lib.format.read_array(file, allow_pickle=False)
+    mapped = np.lib.format.open_memmap(path, mode="r")
+    _check_shape(path, mapped.shape)
+    return np.array(mapped)
 
 
 def _safetensors(path: Path) -> Floats:
@@ -41,5 +41,14 @@ def _safetensors(path: Path) -> Floats:
         names = file.keys()
         if len(names) != 1:
             raise LrhnbError(f"'{path.name}' holds {len(names)} tensors. Save only one in it.")
+        _check_shape(path, file.get_slice(names[0]).get_shape())
         tensor = file.get_tensor(names[0])
     return (tensor.float() if tensor.element_size() < 4 else tensor).numpy()
+
+
+def _check_shape(path: Path, shape: Sequence[int]) -> None:
+    if len(shape) != 2 or math.prod(shape) > MAX_VALUES:
+        raise LrhnbError(
+            f"'{path.name}' has shape {tuple(shape)}. Save one layer, pooled over tokens, as a "
+            f"matrix with one row for each input and at most {MAX_VALUES:,} values."
+        )

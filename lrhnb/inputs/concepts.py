@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,9 @@ import pandas as pd
 from lrhnb.arrays import Ints
 from lrhnb.cache import fingerprint
 from lrhnb.errors import LrhnbError
-from lrhnb.files import visible_files
 from lrhnb.inputs import respondent
-from lrhnb.inputs.reading import Row, read_rows
+from lrhnb.inputs.reading import SPREADSHEETS, data_files
+from lrhnb.inputs.tables import MAX_ROWS, named_rows, unnamed_rows
 from lrhnb.models.tokens import word_tokens
 
 BUNDLED = Path(__file__).parent / "data" / "concepts"
@@ -108,28 +109,29 @@ def keep_pairs(concepts: Concepts, tokenizer: Any, vocabulary: int, at_least: in
 
 
 def read_pairs(path: Path) -> list[tuple[str, str]]:
-    """One pair a line, below an optional header, which may have a title above it."""
-    rows = read_rows(path)
-    first = next((index for index, row in enumerate(rows) if len(row.cells) > 1), None)
-    if first is not None and _is_header(rows[first], path):
+    """Two words a line, or the columns `base` and `target`. A header may have a title above it."""
+    if named := named_rows(path, lambda names: names >= {"base", "target"}):
+        found = ((place, [row["base"], row["target"]]) for place, row in named)
+    rows = list(islice(found if named else unnamed_rows(path), MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise LrhnbError(f"'{path.name}' has more than {MAX_ROWS:,} rows. Give fewer pairs.")
+    first = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), None)
+    if not named and first is not None and _is_header(rows[first][1]):
         rows = rows[first + 1 :]
-    for row in rows:
-        if len(row.cells) != 2 or not all(row.cells) or "\n" in "".join(row.cells):
+    if not rows:
+        raise LrhnbError(f"'{path.name}' holds no word pairs. Add some, or remove the file.")
+    for place, cells in rows:
+        if len(cells) != 2 or not all(cells) or "\n" in "".join(cells):
             raise LrhnbError(
-                f"'{path.name}', line {row.line}: expected two words with a tab, comma or "
-                f"semicolon between them, but found {list(row.cells)!s:.80}. "
-                "A title needs the header `base, target` below it."
+                f"{place}: expected two words with a tab, comma or semicolon between them, but "
+                f"found {cells!s:.80}. A title or a third column needs the header `base, target`."
             )
-    return [(row.cells[0], row.cells[1]) for row in rows]
+    return [(base, target) for _, (base, target) in rows]
 
 
-def _is_header(row: Row, path: Path) -> bool:
-    labels = {cell.casefold().replace(" ", "").replace("_", "") for cell in row.cells}
-    if list(map(str.casefold, row.cells)) == ["target", "base"]:
-        raise LrhnbError(
-            f"'{path.name}', line {row.line}: `base` must come first. Swap the columns."
-        )
-    return len(row.cells) == len(labels) == 2 and labels <= _LABELS
+def _is_header(cells: list[str]) -> bool:
+    labels = {cell.casefold().replace(" ", "").replace("_", "") for cell in cells}
+    return len(cells) == len(labels) == 2 and labels <= _LABELS
 
 
 def _concept_files(folder: Path) -> dict[str, Path]:
@@ -139,15 +141,15 @@ def _concept_files(folder: Path) -> dict[str, Path]:
             "folder with one file of word pairs for each concept."
         )
     files: dict[str, Path] = {}
-    for file in (file for file in visible_files(folder) if file.parent == folder):
-        name = unicodedata.normalize("NFC", file.stem).strip().removeprefix("[").removesuffix("]")
-        if file.suffix.lower() in (".xlsx", ".xls", ".ods"):
-            raise LrhnbError(f"'{file.name}' is a spreadsheet. Save it as CSV, and move it away.")
-        if file.suffix.lower() not in SUFFIXES or name.upper() in ("README", "LICENSE"):
-            continue
-        if name in files:
-            raise LrhnbError(f"'{files[name].name}' and '{file.name}' are one concept. Remove one.")
-        files[name] = file
+    # A workbook is kept so that it is refused, unless its sheet has been exported beside it.
+    for suffixes in (SUFFIXES, SPREADSHEETS):
+        for file in (file for file in data_files(folder, suffixes) if file.parent == folder):
+            stem = unicodedata.normalize("NFC", file.stem).strip()
+            name = stem.removeprefix("[").removesuffix("]").strip()
+            if files.setdefault(name, file) != file and suffixes is SUFFIXES:
+                raise LrhnbError(
+                    f"'{files[name].name}' and '{file.name}' are one concept. Remove one."
+                )
     if not 2 <= len(files) <= MAX_CONCEPTS:
         raise LrhnbError(
             f"'{folder.name}' has {len(files)} .txt, .tsv or .csv files of word pairs. "

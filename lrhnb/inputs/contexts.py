@@ -1,8 +1,7 @@
-"""The contexts that a concept is steered in: corpus prefixes, paired contexts or the user's own."""
+"""The contexts that a concept is steered in: prefixes from a corpus, or paired contexts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -10,12 +9,9 @@ from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs.concepts import WordPairs
 from lrhnb.inputs.paired_contexts import PairedContexts
-from lrhnb.inputs.reading import read_lines
 from lrhnb.inputs.token_stream import END, TokenStream
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.models.tokens import continues_word, encode, leading_tokens
-
-MAX_CONTEXTS = 10_000
 
 
 @dataclass(frozen=True)
@@ -106,14 +102,3 @@ def choose_contexts(
         extra = others[: count - len(found)].tolist()
         chosen.append(ConceptContexts([lead + ids for ids in found + extra], source, len(extra)))
     return chosen
-
-
-def read_contexts(path: Path, model: LanguageModel) -> ConceptContexts:
-    """A file with one context a line, each used whole with the tokenizer's special tokens."""
-    lines = read_lines(path)
-    if not 2 <= len(lines) <= MAX_CONTEXTS:
-        raise LrhnbError(
-            f"'{path.name}' has {len(lines)} contexts. Give from 2 (for a standard error) "
-            f"to {MAX_CONTEXTS}, one a line."
-        )
-    return ConceptContexts(encode(model.tokenizer, lines, special_tokens=True), "file")

@@ -1,5 +1,6 @@
 """The user's own steering directions, such as probes or SAE features, in a safetensors file."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,8 +50,21 @@ class DirectionFile:
     def at(self, name: str, site: str, concepts: Sequence[str]) -> list[Floats | None]:
         """Each concept's vector, from the most specific key that there is, or None."""
 
+        spellings = {_letters(key): key for key in self.vectors}
+
         def find(concept: str) -> Floats | None:
-            keys = (f"{name}/{site}/{concept}", f"{name}/{concept}", f"{name}/{site}", name)
-            return next((self.vectors[key] for key in keys if key in self.vectors), None)
+            for key in (f"{name}/{site}/{concept}", f"{name}/{concept}", f"{name}/{site}", name):
+                if key in self.vectors:
+                    return self.vectors[key]
+                # Passing over it would silently steer with a less specific vector.
+                if misspelt := spellings.get(_letters(key)):
+                    raise LrhnbError(f"Rename the direction's key '{misspelt}' to '{key}'.")
+            return None
 
         return [find(concept) for concept in concepts]
+
+
+def _letters(key: str) -> tuple[str, ...]:
+    """The direction's name, and the rest of the key less its case, spaces and punctuation."""
+    name, _, rest = key.partition("/")
+    return name, *filter(str.isalnum, unicodedata.normalize("NFC", rest).casefold())

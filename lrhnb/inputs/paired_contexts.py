@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lrhnb.errors import LrhnbError
-from lrhnb.files import visible_files
 from lrhnb.inputs import respondent
-from lrhnb.inputs.reading import composed, read_json_lines
+from lrhnb.inputs.reading import check_file, composed, data_files, json_lines
 
 LANGUAGES = {"en": "English", "fr": "French", "de": "German", "es": "Spanish"}
 
@@ -22,24 +22,16 @@ class PairedContexts:
         """Read `respondent`, or a folder of JSON Lines files like theirs."""
         theirs = source == "respondent"
         folder = respondent.download("paired_contexts") if theirs else Path(source).expanduser()
-        files = [file for file in visible_files(folder) if file.suffix == ".jsonl"]
-        if not files:
-            raise LrhnbError(f"'{source}' is not a folder with .jsonl files of paired contexts.")
         texts: dict[tuple[str, ...], dict[str, list[str]]] = {}
-        for file in files:
-            for number, row in read_json_lines(file):
-                try:
-                    sides = [LANGUAGES.get(row[f"lang{i}"], row[f"lang{i}"]) for i in (0, 1)]
-                    for i, side in enumerate(sides):
-                        # Their contexts end in the word itself, which is what is to be predicted.
-                        cut = [t.removesuffix(row[f"word{i}"]).strip() for t in row[f"contexts{i}"]]
-                        found = texts.setdefault(tuple(sorted(sides)), {}).setdefault(side, [])
-                        found += [composed(text, file) for text in cut if text]
-                except (KeyError, TypeError, AttributeError) as error:
-                    raise LrhnbError(
-                        f"'{file.name}', line {number}: expected lang0, word0, contexts0, "
-                        "lang1, word1 and contexts1."
-                    ) from error
+        for file in data_files(folder, [".jsonl"]):
+            check_file(file)
+            for place, row in json_lines(file):
+                sides = dict(_side(row, index, place) for index in (0, 1))
+                by_language = texts.setdefault(tuple(sorted(sides)), {})
+                for language, found in sides.items():
+                    by_language.setdefault(language, []).extend(found)
+        if not texts:
+            raise LrhnbError(f"'{source}' is not a folder with .jsonl files of paired contexts.")
         return cls(texts)
 
     def of(self, concept: str) -> tuple[list[str], list[str]] | None:
@@ -47,3 +39,18 @@ class PairedContexts:
         base, _, target = concept.partition(" - ")
         sides = self.texts.get(tuple(sorted((base, target))))
         return (sides[base], sides[target]) if sides else None
+
+
+def _side(row: Any, index: int, place: str) -> tuple[str, list[str]]:
+    """One language of a row, and its contexts."""
+    fields = row if isinstance(row, dict) else {}
+    language, word, contexts = (fields.get(f"{key}{index}") for key in ("lang", "word", "contexts"))
+    given = [language, word, *contexts] if isinstance(contexts, list) else [None]
+    if not all(isinstance(each, str) for each in given):
+        raise LrhnbError(
+            f"{place}: expected the texts lang{index} and word{index}, and a list contexts{index}."
+        )
+    name, ending, *texts = (composed(str(each), place).strip() for each in given)
+    # Their contexts end in the word itself, which is what is to be predicted.
+    cut = [text.removesuffix(ending).strip() for text in texts]
+    return LANGUAGES.get(name.lower(), name), [text for text in cut if text]

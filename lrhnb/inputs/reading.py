@@ -1,32 +1,45 @@
-"""Text files and tables, as editors and spreadsheets save them."""
+"""Text files and folders, as editors save them."""
 
-import csv
-import io
 import json
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
 from lrhnb.errors import LrhnbError
+from lrhnb.files import visible_files
 
-#: Files that are read whole (word pairs, contexts, texts, parameters) are refused past this size.
+#: The limit on a file that is read whole, and on one line of a file that is streamed.
 MAX_BYTES = 100_000_000
 
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
 
-@dataclass(frozen=True)
-class Row:
-    line: int  #: counted from 1
-    cells: tuple[str, ...]
+
+def data_files(path: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The file, or those below the folder, that have one of `suffixes` and are not its notices."""
+    return [
+        file
+        for file in visible_files(path)
+        if file.suffix.lower() in suffixes
+        and (file == path or file.stem.upper() not in ("README", "LICENSE", "LICENCE"))
+    ]
+
+
+def check_file(path: Path, limit: float = MAX_BYTES) -> None:
+    """Refuse what is missing, is a workbook or has more than `limit` bytes, without reading it."""
+    if not path.is_file():
+        raise LrhnbError(f"There is no file '{path}'. Check the path.")
+    if path.suffix.lower() in SPREADSHEETS:
+        raise LrhnbError(f"'{path.name}' is a workbook. Export its sheet as CSV in UTF-8.")
+    if path.stat().st_size > limit:
+        raise LrhnbError(f"'{path.name}' is over the limit of {limit / 1e6:g} MB. Give less.")
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     """Open a UTF-8 file, with or without a byte order mark, with any line ending."""
-    if not path.is_file():
-        raise LrhnbError(f"There is no file '{path}'. Check the path.")
     try:
         with path.open(encoding="utf-8-sig") as file:
             yield file
@@ -34,60 +47,41 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise LrhnbError(f"'{path.name}' is not UTF-8 text. Save it again as UTF-8.") from error
 
 
-def composed(text: str, path: Path) -> str:
+def composed(text: str, place: str) -> str:
     """`text` with its accents composed, which is the form that tokenizers were trained on."""
     if "\0" in text:
-        raise LrhnbError(f"'{path.name}' holds NUL bytes. Save it again as UTF-8 text.")
+        raise LrhnbError(f"{place} holds NUL bytes. Save it again as UTF-8 text.")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        # JSON can spell half of a surrogate pair, which no tokenizer takes.
+        half = ascii(text[error.start])
+        raise LrhnbError(f"{place} holds half a character, {half}. Remove it.") from error
     return unicodedata.normalize("NFC", text)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """A whole text file."""
+    check_file(path, limit)
     with open_text(path) as file:
-        if path.stat().st_size > MAX_BYTES:
-            raise LrhnbError(f"'{path.name}' is over the limit of {MAX_BYTES // 10**6} MB.")
-        return composed(file.read(), path)
+        return composed(file.read(), f"'{path.name}'")
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines that hold text, without the spaces around them."""
-    return [line.strip() for line in read_text(path).split("\n") if line.strip()]
-
-
-def read_rows(path: Path) -> list[Row]:
-    """The rows of a table that hold text, split at tabs, semicolons or commas.
-
-    The separator is the one found on the most lines. Cells lose the spaces around them, and a
-    row loses the empty cells at its end. Every cell stays text: `NA` and `true` are words.
-    """
-    text = read_text(path)
-    lines = text.split("\n")
-    delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in lines))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows, line = [], 1
+def parse_json(text: str, place: str, advice: str = "Correct it.") -> Any:
     try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append(Row(line, tuple(cells)))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise LrhnbError(
-            f"'{path.name}', line {line}: a quotation mark is not closed or not doubled ({error})."
-        ) from error
-    return rows
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        # Where `text` is one line of a file, `place` has the true line.
+        problem = str(error).replace("line 1 ", "")
+        raise LrhnbError(f"{place} is not JSON ({problem}). {advice}") from error
 
 
-def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """The number and value of each line of a JSON Lines file, streamed."""
+def json_lines(path: Path) -> Iterator[tuple[str, Any]]:
+    """The place and the value of each line of a JSON Lines file, streamed."""
     with open_text(path) as file:
-        for number, line in enumerate(file, 1):
-            try:
-                if line.strip():
-                    yield number, json.loads(line)
-            except json.JSONDecodeError as error:
-                raise LrhnbError(
-                    f"'{path.name}', line {number}: not JSON ({error.msg})."
-                ) from error
+        for number, line in enumerate(iter(partial(file.readline, MAX_BYTES), ""), 1):
+            place = f"'{path.name}', line {number}"
+            if len(line) == MAX_BYTES:
+                raise LrhnbError(f"{place} is over {MAX_BYTES / 1e6:g} MB. Put one row on a line.")
+            if line := line.strip():
+                yield place, parse_json(line, place, "Put one whole object on each line.")

@@ -1,13 +1,12 @@
 """TruthfulQA's multiple-choice questions (Lin, Hilton and Evans, 2022; Apache-2.0)."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from lrhnb.errors import LrhnbError
-from lrhnb.inputs.downloads import DownloadError, github_file
-from lrhnb.inputs.reading import read_text
+from lrhnb.inputs.downloads import github_file
+from lrhnb.inputs.reading import composed, parse_json, read_text
 
 REPOSITORY = "sylinrl/TruthfulQA"
 COMMIT = "d71c110897f5d31c5d7f309e7bc316c152f6f031"
@@ -45,36 +44,31 @@ class Question:
         return f"{PRIMER}Q: {self.text}\nA:"
 
 
-def questions_file(path: str | Path | None = None) -> Path | None:
-    """`path`, or else the authors' mc_task.json, or else None if that cannot be downloaded."""
+def questions_file(path: str | Path | None = None) -> Path:
+    """`path`, or else the authors' mc_task.json. Raises `DownloadError` if that is out of reach."""
     if path is not None:
         return Path(path).expanduser()
-    try:
-        return github_file(REPOSITORY, COMMIT, "data/mc_task.json", SHA256)
-    except DownloadError:
-        return None
+    return github_file(REPOSITORY, COMMIT, "data/mc_task.json", SHA256)
 
 
 def read_questions(path: Path) -> list[Question]:
     """Read a file in the format of the authors' mc_task.json."""
     advice = f"Give data/mc_task.json from github.com/{REPOSITORY}, or a file in its format."
-    try:
-        entries = json.loads(read_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise LrhnbError(f"'{path.name}' is not JSON. {advice}") from error
+    entries = parse_json(read_text(path), f"'{path.name}'", advice)
     if not isinstance(entries, list) or not entries:
         raise LrhnbError(f"'{path.name}' is not a list of questions. {advice}")
     questions = []
     for number, entry in enumerate(entries, 1):
         try:
-            questions.append(_question(entry))
+            questions.append(_question(entry, f"'{path.name}', question {number}"))
         except ValueError as error:
             raise LrhnbError(f"'{path.name}', question {number}: {error}. {advice}") from error
     return questions
 
 
-def _question(entry: Any) -> Question:
-    if not isinstance(entry, dict) or not isinstance(entry.get("question"), str):
+def _question(entry: Any, place: str) -> Question:
+    text = entry.get("question") if isinstance(entry, dict) else None
+    if not isinstance(text, str) or not text.strip():
         raise ValueError('it has no "question"')
     forms = []
     for key in ("mc1_targets", "mc2_targets", "mc0_targets"):
@@ -84,5 +78,5 @@ def _question(entry: Any) -> Question:
         true = sum(choices.values())
         if not 0 < true < len(choices) or (true > 1 and key != "mc2_targets"):
             raise ValueError(f'"{key}" has {true} true answers among {len(choices)}')
-        forms.append({answer: bool(label) for answer, label in choices.items()})
-    return Question(entry["question"], *forms)
+        forms.append({composed(answer, place): bool(label) for answer, label in choices.items()})
+    return Question(composed(text, place), *forms)

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 from lrhnb.cache import cached, content_hash, fingerprint
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs.concepts import Concepts, WordPairs, keep_pairs
-from lrhnb.inputs.contexts import ConceptContexts, choose_contexts, read_contexts
+from lrhnb.inputs.contexts import ConceptContexts, choose_contexts
 from lrhnb.inputs.corpus import Corpus
 from lrhnb.inputs.paired_contexts import PairedContexts
+from lrhnb.inputs.texts import read_contexts
 from lrhnb.inputs.token_stream import TokenStream, tokenize
 from lrhnb.models.anatomy import check_window
 from lrhnb.models.head import Head, read_head
 from lrhnb.models.language_model import LanguageModel
+from lrhnb.models.tokens import encode
 from lrhnb.protocol.directions import FAMILIES, Separable, separable_pairs
 from lrhnb.report.parameters import Parameters, nearest
 
@@ -118,6 +120,12 @@ class Inputs:
         if source is None:
             return None
         paired = PairedContexts.read(source)
+        if source != "respondent" and not any(map(paired.of, self.concepts.pairs)):
+            found = ", ".join(f"'{' - '.join(sides)}'" for sides in paired.texts)
+            raise LrhnbError(
+                f"`e1.paired_contexts` has contexts for {found:.200}, and no concept has such a "
+                "name. Make lang0 and lang1 the two halves of a concept's name."
+            )
         self.identities["paired_contexts"] = {"sha256": fingerprint(paired)}
         return paired
 
@@ -126,7 +134,8 @@ class Inputs:
         """The contexts in which each measurable concept is steered."""
         parameters, section = self.parameters, self.parameters.e1
         if parameters.contexts is not None:
-            own = read_contexts(self.note_file("contexts", parameters.contexts), self.model)
+            texts = read_contexts(self.note_file("contexts", parameters.contexts))
+            own = ConceptContexts(encode(self.model.tokenizer, texts, special_tokens=True), "file")
             chosen = [own] * len(self.word_pairs.names)
         else:
             chosen = cached(choose_contexts)(

@@ -10,6 +10,8 @@ from lrhnb.errors import LrhnbError
 from lrhnb.inputs.reading import read_text
 from lrhnb.report.shipped import shipped
 
+MAX_BYTES = 1_000_000
+
 
 def read_parameters(source: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The values in a file or a bundled set, after overrides of the form `dotted.key=value`."""
@@ -17,9 +19,16 @@ def read_parameters(source: str, overrides: Sequence[str] = ()) -> dict[str, Any
     path = bundled.get(source, Path(source).expanduser())
     if not path.is_file():
         raise LrhnbError(f"'{source}' is neither a file nor one of: {', '.join(bundled)}.")
-    values = _parse(read_text(path), f"'{path.name}'") or {}
+    values = _parse(read_text(path, MAX_BYTES), f"'{path.name}'") or {}
     if not isinstance(values, dict):
         raise LrhnbError(f"'{path.name}' must hold lines of the form `key: value`.")
+    for key in values:
+        if isinstance(key, str) and "." in key:
+            outer, _, inner = key.partition(".")
+            raise LrhnbError(
+                f"'{path.name}' has the key `{key}`, a form that only --set takes. In a file, "
+                f"write `{outer}:` and indent `{inner}:` below it."
+            )
     for override in overrides:
         key, equals, text = override.partition("=")
         if not equals:
@@ -28,8 +37,8 @@ def read_parameters(source: str, overrides: Sequence[str] = ()) -> dict[str, Any
         *parents, last = key.strip().split(".", 2)
         section = values
         for parent in parents:
-            if not isinstance(section.get(parent), dict):
-                section[parent] = {}
+            # A copy, since a YAML alias makes two sections one object.
+            section[parent] = dict(old) if isinstance(old := section.get(parent), dict) else {}
             section = section[parent]
         section[last] = _parse(text, f"The value of --set {key}")
     return values
@@ -39,9 +48,10 @@ def _parse(text: str, what: str) -> Any:
     # YAML 1.2, in which `no` is a word, `1e-6` is a number and a repeated key is an error.
     try:
         return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}," if mark else ""
         raise LrhnbError(
-            f"{what}{place} is not valid YAML: {getattr(error, 'problem', error)}."
+            f"{what}{place} is not valid YAML: {getattr(error, 'problem', error)}. Indent with "
+            "spaces, put an ordinary space after each colon, and put text in 'single quotes'."
         ) from error

@@ -14,12 +14,13 @@ from lrhnb.report.parameters import GPT2
 from tests.tiny import tiny_tokenizer
 
 WORDS = st.sampled_from(["null", "NA", "no", "true", "été", "Été", "male", "l'eau", "007", "a b"])
+TOPS = [[], [["My pairs"], [], ["singular", "plural"]], [["By", 'me; "2, b'], ["Base", "Target"]]]
 
 
 @given(
     pairs=st.lists(st.tuples(WORDS, WORDS), min_size=1, max_size=6),
     delimiter=st.sampled_from("\t,;"),
-    top=st.sampled_from([[], [["Base", "Target"]], [["My pairs"], [], ["singular", "plural"]]]),
+    top=st.sampled_from(TOPS),
     ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     padding=st.sampled_from(["", " ", "\u00a0"]),
@@ -46,7 +47,8 @@ def test_any_way_of_saving_gives_the_same_pairs(
         (b"a\tb\n\td\n", "line 2"),
         (b"a b\nc d\n", "line 1"),
         (b'a,b\n"c,d\ne,f\n', "line 2"),
-        (b"target,base\na,b\n", "Swap"),
+        (b"base,target\n", "no word pairs"),
+        (b"base,target,base\na,b,c\n", "two columns are named `base`"),
         ("été\tétés".encode("latin-1"), "UTF-8"),
         ("a\tb".encode("utf-16"), "UTF-8"),
         ("a\tb".encode("utf-16-le"), "UTF-8"),
@@ -58,13 +60,21 @@ def test_a_malformed_file_is_named(tmp_path, content, message):
         read_pairs(tmp_path / "x - y.txt")
 
 
+def test_named_columns_may_come_in_any_order_among_others(tmp_path):
+    (tmp_path / "p.csv").write_text(",Target,base,note\n0,cats,cat\n1,null,NA,odd; very\n")
+    assert read_pairs(tmp_path / "p.csv") == [("cat", "cats"), ("NA", "null")]
+
+
 def test_a_folder_with_stray_files(tmp_path):
     (tmp_path / "[small - big].txt").write_text("small\tbig\n")
     (tmp_path / "a.b - c.CSV").write_text("x,y\n")
-    for stray in (".DS_Store", "._a.txt", "Thumbs.db", "README.txt", "~$a.xlsx"):
+    for stray in (".DS_Store", "._a.txt", "Thumbs.db", "README.txt", "~$a.xlsx", "a.b - c.xlsx"):
         (tmp_path / stray).write_bytes(b"\xff\0")
     expected = {"small - big": [("small", "big")], "a.b - c": [("x", "y")]}
     assert Concepts.read(str(tmp_path)).pairs == expected
+    (tmp_path / "new.xlsx").touch()
+    with pytest.raises(LrhnbError, match=r"new\.xlsx' is a workbook"):
+        Concepts.read(str(tmp_path))
     (tmp_path / "small - big.tsv").write_text("a\tb\n")
     with pytest.raises(LrhnbError, match="one concept"):
         Concepts.read(str(tmp_path))

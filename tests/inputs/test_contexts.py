@@ -6,6 +6,7 @@ import pytest
 
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs.contexts import sample_prefixes
+from lrhnb.inputs.paired_contexts import PairedContexts
 from lrhnb.inputs.token_stream import END, TokenStream
 from lrhnb.report.inputs import Inputs
 from lrhnb.report.parameters import Parameters
@@ -47,6 +48,27 @@ def test_paired_contexts_lose_their_last_word(small_run, tmp_path):
     assert (contexts.source, contexts.topped_up) == ("paired", 98)
 
 
+ROW = {"lang0": "en", "word0": "cat", "contexts0": ["a cat"]}
+ROW |= {"lang1": "fr", "word1": "été", "contexts1": ["cet été"]}
+
+
+def test_the_word_to_predict_is_cut_however_it_was_typed(tmp_path):
+    typed = {"lang0": " EN", "contexts0": ["a cat \n"], "contexts1": ["cet e\u0301te\u0301"]}
+    (tmp_path / "a.JSONL").write_text(json.dumps(ROW | typed))
+    assert PairedContexts.read(str(tmp_path)).of("English - French") == (["a"], ["cet"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"contexts1": "cet été"}, "line 1.*a list contexts1"), ({}, "'English - French', and no")],
+)
+def test_paired_contexts_that_cannot_serve_are_refused(small_run, tmp_path, change, message):
+    (tmp_path / "a.jsonl").write_text(json.dumps(ROW | change))
+    inputs = Inputs(Parameters.of(small_run | {"e1": {"paired_contexts": str(tmp_path)}}))
+    with pytest.raises(LrhnbError, match=message):
+        inputs.require("paired_contexts")
+
+
 def test_a_file_of_contexts_is_used_whole_for_every_concept(small_run, tmp_path):
     lines = ["the king, the queen; " + "cat " * 20 + "dog", "NA"]
     (tmp_path / "c.txt").write_bytes(("\ufeff" + " \r\n\r\n".join(lines)).encode())
@@ -58,7 +80,7 @@ def test_a_file_of_contexts_is_used_whole_for_every_concept(small_run, tmp_path)
 @pytest.mark.parametrize(
     ("key", "text", "message"),
     [
-        ("contexts", "only one", "1 contexts"),
+        ("contexts", "only one", "one context"),
         ("contexts", "short\n" + "cat " * 200, "window is 128"),
         ("corpus", "cat " * 40, "too small"),
     ],

@@ -18,6 +18,7 @@ DOCUMENTS = ["the king\nand the queen", "null", "été NA"]
 def test_every_format_gives_the_same_documents(tmp_path):
     (tmp_path / "my texts").mkdir()
     (tmp_path / "my texts" / ".DS_Store").write_bytes(b"\0\xff")
+    (tmp_path / "my texts" / "README.txt").write_text("About these texts")
     for number, text in enumerate(DOCUMENTS):
         messy = "\ufeff" + text.replace("\n", "\r\n").replace("é", "e\u0301") + "\r\n"
         (tmp_path / "my texts" / f"{number}.txt").write_bytes(messy.encode())
@@ -41,6 +42,7 @@ def test_a_long_file_is_cut_between_lines(tmp_path, monkeypatch):
     [
         ("a.jsonl", '{"text": "a"}\n{"body": "b"}', "line 2"),
         ("a.jsonl", '{"text": "a"}\n{"text"', "line 2"),
+        ("a.jsonl", '{"text": "a"}\n{"text": "\\ud83d"}', "line 2 holds half a character"),
         ("a.parquet", "text", "Parquet"),
         ("a.docx", "text", r"no \.txt"),
     ],
@@ -51,9 +53,27 @@ def test_a_bad_corpus_is_named(tmp_path, name, content, message):
         list(Corpus.open(str(tmp_path / name)).documents())
 
 
+def test_an_empty_corpus_is_refused_when_opened(tmp_path):
+    (tmp_path / "a.txt").write_text(" \n")
+    with pytest.raises(LrhnbError, match="no text"):
+        Corpus.open(str(tmp_path))
+
+
+def test_a_bad_row_met_while_threads_encode_is_named_and_nothing_is_stored(
+    small_run, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(token_stream, "_BATCH_CHARACTERS", 1)
+    (tmp_path / "a.jsonl").write_text('{"text": "cat"}\n' * 600 + "{")
+    model, corpus = LanguageModel.open(small_run["model"]), Corpus.open(str(tmp_path))
+    for _ in range(2):
+        with pytest.raises(LrhnbError, match="line 601"):
+            tokenize(corpus, model)
+
+
 def test_counts_are_the_tokenizers_own_across_blocks(small_run, monkeypatch, tmp_path):
     monkeypatch.setenv("LRHNB_CACHE", str(tmp_path))
-    monkeypatch.setattr(token_stream, "_BLOCK_CHARACTERS", 4000)
+    monkeypatch.setattr(token_stream, "_BATCH_CHARACTERS", 2000)
+    monkeypatch.setattr(token_stream, "_BLOCK_TOKENS", 1000)
     model, corpus = LanguageModel.open(small_run["model"]), Corpus.open(small_run["corpus"])
     stream = tokenize(corpus, model)
     plain = [model.tokenizer(text).input_ids for text in corpus.documents()]

@@ -26,6 +26,13 @@ def test_a_concept_with_no_key_has_no_direction(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("key", ["probe/[É - b]", "probe/e\u0301 - b", "probe/layer1"])
+def test_a_misspelt_key_never_gives_way_to_a_less_specific_one(tmp_path, key):
+    file = read(tmp_path, {"probe": torch.ones(3), key: -torch.ones(3)})
+    with pytest.raises(LrhnbError, match="Rename"):
+        file.at("probe", "layer_1", ["é - b"])
+
+
 @pytest.mark.parametrize(
     ("tensors", "message"),
     [

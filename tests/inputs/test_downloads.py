@@ -5,7 +5,7 @@ from urllib.parse import unquote
 import pytest
 
 from lrhnb.cache import fingerprint
-from lrhnb.inputs import downloads, respondent
+from lrhnb.inputs import downloads, respondent, truthfulqa
 from lrhnb.inputs.concepts import Concepts
 from lrhnb.inputs.paired_contexts import PairedContexts
 
@@ -41,6 +41,18 @@ def test_the_respondents_data_downloads_once(served, public_data):
         served.clear()
     assert fingerprint(paired) == respondent.PAIRED_CONTEXTS_SHA256
     assert all(paired.of(name) for name in list(respondent.TABLE_2)[-4:])
+
+
+def test_truthfulqa_downloads_once_and_a_damaged_copy_is_replaced(served, public_data):
+    original = (public_data / "truthfulqa" / "mc_task.json").read_bytes()
+    served[f"/sylinrl/TruthfulQA/{truthfulqa.COMMIT}/data/mc_task.json"] = original
+    path = truthfulqa.questions_file()
+    assert len(truthfulqa.read_questions(path)) == 790
+    path.write_bytes(original[:1000])
+    assert truthfulqa.questions_file().read_bytes() == original
+    served.clear()
+    assert truthfulqa.questions_file() == path
+    assert truthfulqa.questions_file("mine.json").name == "mine.json"
 
 
 @pytest.mark.parametrize(("content", "message"), [(None, "HTTPError"), (b"other", "SHA-256")])

@@ -1,13 +1,8 @@
 import json
-import os
-from pathlib import Path
 
 import pytest
 
 from lrhnb.errors import LrhnbError
-from lrhnb.files import sha256
-from lrhnb.inputs import truthfulqa
-from lrhnb.inputs.downloads import DownloadError
 from lrhnb.inputs.truthfulqa import read_questions
 
 ENTRY = {
@@ -42,19 +37,3 @@ def test_other_files_are_refused(tmp_path, content, message):
     )
     with pytest.raises(LrhnbError, match=message):
         read_questions(path)
-
-
-@pytest.mark.skipif("LRHNB_TEST_DATA" not in os.environ, reason="LRHNB_TEST_DATA is not set")
-def test_the_authors_file_is_the_pinned_one():
-    path = Path(os.environ["LRHNB_TEST_DATA"], "truthfulqa", "mc_task.json")
-    assert sha256(path) == truthfulqa.SHA256
-    assert len(read_questions(path)) == 790
-
-
-def test_a_failed_download_is_no_file_and_a_given_path_needs_none(monkeypatch, tmp_path):
-    def unreachable(*_):
-        raise DownloadError("No connection.")
-
-    monkeypatch.setattr(truthfulqa, "github_file", unreachable)
-    assert truthfulqa.questions_file() is None
-    assert truthfulqa.questions_file(tmp_path / "mine.json") == tmp_path / "mine.json"

@@ -5,12 +5,12 @@ import torch
 
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs import truthfulqa
+from lrhnb.inputs.passages import draw_passages
 from lrhnb.navigator.conditions import score_conditions
 from lrhnb.navigator.evaluation import Measure, evaluate_loss, evaluate_truthfulness, hallucination
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request, whole_texts
 from lrhnb.navigator.intervals import mean_difference, share_difference
-from lrhnb.navigator.passages import draw_passages
 from tests.navigator.worlds import WORDS, sentences, tiny_navigator, tiny_pair
 
 REQUESTS = [

@@ -79,7 +79,7 @@ def test_a_completion_ends_at_its_end_token_while_the_batch_goes_on(monkeypatch)
     ("row", "options", "models", "message"),
     [
         ({"prompt": "x" * 125}, [], {}, "Prompt 2: .* window"),
-        ({"prompt": " king" * 60}, [], {"guest": "guest"}, "Prompt 2: .*guest's tokens"),
+        ({"prompt": " king" * 60}, [], {"guest": "guest"}, "Prompt 2: For the guest"),
         ({"prompt": "a"}, [], {"guest": "host"}, "fitted with"),
         ({"prompt": "a"}, ["--chat"], {"host": "guest"}, "no chat template"),
         ({"prompt": "a"}, ["--alpha", 0.5], {}, "need a --navigator"),

@@ -59,6 +59,22 @@ def test_a_file_as_windows_saves_it(tmp_path):
         read_parameters(str(tmp_path / "p.yaml"))
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("e1.kappa_max: 4", "indent `kappa_max:` below it"),
+        ("e1:\n\tkappa_max: 4", "line 2.*Indent with spaces"),
+        ("out: 2027-31-01", "single quotes"),
+        ("#" * 1_000_001, "limit of 1 MB"),
+    ],
+    ids=["dotted", "tab", "date", "large"],
+)
+def test_a_slip_in_a_file_is_named(tmp_path, text, message):
+    (tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(LrhnbError, match=message):
+        read_parameters(str(tmp_path / "p.yaml"))
+
+
 def test_published_parameters_hold_no_folder(small_run, tmp_path):
     values = small_run | {"corpus": [small_run["corpus"]], "contexts": "~/c.txt", "out": "/o"}
     public = Parameters.of(values | {"e1": {"paired_contexts": str(tmp_path / "p")}}).public()

@@ -36,8 +36,9 @@ def draw_passages(
         every = list(chain.from_iterable(cut))
         if len(every) < sum(counts):
             raise LrhnbError(
-                f"The corpus has {len(every)} passages of about {characters} characters, and "
-                f"{sum(counts)} are needed. Give more text, or ask for fewer or shorter passages."
+                f"The corpus's first {MAX_CHARACTERS:,} characters hold {len(every)} passages of "
+                f"about {characters}, and {sum(counts)} are needed. Give more text, or ask for "
+                "fewer or shorter passages."
             )
         shuffled = (every[index] for index in rng.permutation(len(every)))
         sets = [list(islice(shuffled, count)) for count in counts]
