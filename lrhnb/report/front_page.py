@@ -30,9 +30,9 @@ one geometry? The linear representation hypothesis (**LRH**) says that they do. 
 """
 
 _READING = """\
-Read a verdict beside what it is worth: some of these rules could hardly have said anything else.
-The book needs linear algebra and a little statistics, and builds the rest as it goes. Its symbols
-are on [one page](notation.md). Below is the road, with this run's result at each stop.
+A verdict is only as good as its rule, so Part I ends with what each is worth. The book needs linear
+algebra and a little statistics, and builds the rest as it goes. Its symbols are on
+[one page](notation.md). Below is the road, with this run's result at each stop.
 
 ```{toctree}
 :hidden:
@@ -93,8 +93,8 @@ def _subject(record: Mapping[str, Any]) -> str:
     count = len(record["deviations"])
     return (
         f"{' '.join(models)} The record's kind is **{record['kind']}**: {KINDS[record['kind']]}. "
-        f"It departs from the protocol in {count} respect{'s' * (count != 1)}. "
-        'Read it as <a href="14_record.html">a page</a> or as <a href="record.json">JSON</a>.'
+        f"The run departs from the protocol in {count} respect{'s' * (count != 1)}. "
+        'Read the record as <a href="14_record.html">a page</a> or <a href="record.json">JSON</a>.'
     )
 
 

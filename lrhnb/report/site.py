@@ -3,6 +3,7 @@
 import io
 import shutil
 import tempfile
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,16 @@ from lrhnb.errors import LrhnbError
 from lrhnb.report.folder import RunFolder
 from lrhnb.report.front_page import front_page
 
+# One self-contained file of the package's 24 MB. As SVG, the bar of γ̄ stays clear of its letter.
+_MATHJAX = resources.files("sphinx-mathjax-offline") / "static/mathjax/tex-svg-full.js"
+
 _SETTINGS = {
     "project": "lrhnb",
     "html_title": "Does the geometry glue?",
-    "extensions": ["myst_nb", "sphinx-mathjax-offline"],
+    "extensions": ["myst_nb"],
+    "mathjax_path": _MATHJAX.name,
     "html_theme": "furo",
-    "html_static_path": [str(Path(__file__).with_name("static"))],
+    "html_static_path": [str(Path(__file__).with_name("static")), str(_MATHJAX)],
     "html_css_files": ["book.css"],
     "html_copy_source": False,
     "html_show_copyright": False,

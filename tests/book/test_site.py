@@ -40,7 +40,8 @@ def test_a_page_is_whole_offline_at_desktop_and_phone_width(browser, site, name)
     page.evaluate("() => window.MathJax?.startup.promise.then(() => null)")
 
     assert problems == []
-    assert page.locator("mjx-merror").count() == 0
+    assert page.locator("[data-mjx-error], mjx-container [fill=red]").count() == 0
+    assert page.locator("article mjx-container").count() == page.locator("article .math").count()
     assert re.findall(r"\\[A-Za-z(\[]+|\$[^\s\d][^$]{0,40}\$|\*\*", page.evaluate(PROSE)) == []
     for image in page.locator("article img").all():
         assert image.evaluate("image => image.naturalWidth") > 0
