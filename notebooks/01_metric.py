@@ -11,17 +11,18 @@
 #
 # Subtract a language model's vector for *king* from its vector for *queen*, and you get nearly the
 # same arrow as for *man* and *woman*. The **linear representation hypothesis** (LRH) takes that
-# seriously: a concept is a direction. Park, Choe and Veitch
-# ([arXiv 2311.03658](https://arxiv.org/abs/2311.03658)) made the idea precise, and added a bold
-# claim about how the directions fit together.
+# seriously: a concept is a direction. Park, Choe and Veitch ([arXiv
+# 2311.03658](https://arxiv.org/abs/2311.03658)) made the idea precise, and added a bold claim about
+# how the directions fit together.
 #
 # > **The claim.** There is one inner product on the whole space under which concepts that can be
 # > varied independently, such as gender and tense, are orthogonal.
 #
-# A published protocol, which calls those authors *the respondent*, grants that the directions
-# exist and disputes that they share one geometry. It predicts *fractures*: places where the local
-# pieces fail to glue. Part I runs its experiments. This chapter builds the objects that all of
-# them use, and has no verdict of its own.
+# A published **protocol**, which calls those authors **the respondent**, grants that the directions
+# exist and disputes that they share one geometry. It predicts **fractures**: places where the local
+# pieces fail to glue. It has two experiments, E1 on steering and E2 on the inner product. We take
+# E2 first, because E1 will turn out to follow from it. This chapter builds the objects that both
+# use, and has no verdict of its own.
 #
 # Throughout the book, a quotation block states a source's claim. Everything else is our comment.
 
@@ -55,15 +56,16 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("metric", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
+from scipy.linalg import sqrtm
 
 from lrhnb.cache import cached
 from lrhnb.figures import metric as figures
@@ -87,8 +89,8 @@ from lrhnb.report.markup import quoted
 # ## Two spaces
 #
 # A model reads a context $x$ and produces a vector $\lambda(x)$, its **embedding**. Each token $y$
-# has a fixed vector $\gamma(y)$, its **unembedding**, which is one row of the output head. The next
-# token is drawn with
+# has a fixed vector $\gamma(y)$, its **unembedding**, which is one row of the output head. Both
+# have $d$ coordinates. Their dot product is the token's **logit**, and the next token is drawn with
 #
 # $$P(y \mid x) \propto \exp\big(\lambda(x)^\top \gamma(y)\big).$$
 #
@@ -98,26 +100,30 @@ from lrhnb.report.markup import quoted
 # %%
 gamma = inputs.head.unembedding
 vocabulary, width = gamma.shape
-say(f"{quoted(inputs.model.name)} has {vocabulary} tokens, each a vector of {width} numbers.")
+
+# %% tags=["hide-input"]
+say(f"{quoted(inputs.model.name)} has {vocabulary:,} tokens, each a vector of {width} numbers.")
 
 # %% [markdown]
 # ## From word pairs to a direction
 #
-# A concept $W$ is given by **counterfactual pairs**: words that differ in $W$ and in as little else
-# as possible, such as *walk* and *walked*. Its direction is the mean difference,
+# A concept $W$ is given by **counterfactual pairs**: a *base* and a *target* word that differ in
+# $W$ and in as little else as possible, such as *walk* and *walked*. Each pair $i$ has a
+# difference, and the concept's **direction** is their mean:
 #
-# $$\bar\gamma_W = \operatorname{mean}_{\text{pairs}}
-# \big[\gamma(\text{target}) - \gamma(\text{base})\big].$$
+# $$\Delta\gamma_i = \gamma(\text{target}_i) - \gamma(\text{base}_i), \qquad
+# \bar\gamma_W = \operatorname{mean}_i \Delta\gamma_i.$$
 #
-# A word has a row of its own only if it is a single token, so the tokenizer decides which pairs
-# are usable. We tokenise each word as it appears in mid-sentence, after a space. A concept that
-# keeps too few pairs is reported as unmeasurable and takes no further part.
+# A word has a row of its own only if it is a single token, so the tokenizer decides which pairs are
+# usable. We tokenise each word as it appears in mid-sentence, after a space. A concept that keeps
+# too few pairs is reported as unmeasurable and takes no further part.
 
 # %%
 word_pairs = inputs.word_pairs
-directions = concept_directions(gamma, word_pairs.tokens)
+tokens = word_pairs.tokens  # for each concept, the ids of its base and target words
+directions = concept_directions(gamma, tokens)
 
-# %%
+# %% tags=["hide-input"]
 kept = chapter.table("concepts", word_pairs.table())
 examples = {
     name: ", ".join(f"{base} → {target}" for base, target in words[:2])
@@ -125,10 +131,8 @@ examples = {
 }
 shown = kept.assign(examples=kept.concept.map(examples))
 if inputs.concepts.are_the_respondents:
-    shown.insert(3, "respondent_kept_on_llama_2", kept.concept.map(TABLE_2))
+    shown.insert(3, "the respondent kept, on LLaMA-2", kept.concept.map(TABLE_2))
 show(shown)
-
-# %%
 origin = "The bundled word lists are model-written. " if parameters.concepts == "bundled" else ""
 say(
     f"{origin}The tokenizer keeps {kept.pairs_kept.sum()} of {kept.pairs_given.sum()} pairs, and "
@@ -139,37 +143,55 @@ say(
 # ## Why the dot product will not do
 #
 # Replace every $\gamma$ by $A\gamma$ and every $\lambda$ by $A^{-\top}\lambda$, for any invertible
-# matrix $A$. No probability changes, so training has no reason to prefer one $A$ to another. Yet
-# $A$ can turn the angle between two directions into any angle at all. A Euclidean cosine is
-# therefore a fact about coordinates, and need not be a fact about the model.
+# matrix $A$. No logit changes, so the model's predictions give no reason to prefer one $A$ to
+# another. Yet $A$ can turn the angle between two directions into any angle at all. A Euclidean
+# cosine is therefore a fact about coordinates, and need not be a fact about the model.
 #
-# The respondent's remedy is to measure directions against the spread of the vocabulary itself:
+# The respondent's remedy is to measure directions against the spread of the vocabulary itself. With
+# $\Sigma$ for the covariance of the rows $\gamma$,
 #
-# $$\langle u, v\rangle_M = u^\top M v, \qquad M = \operatorname{Cov}(\gamma)^{-1}.$$
+# $$\langle u, v\rangle_M = u^\top M v, \qquad M = \Sigma^{-1}.$$
 #
-# Under $A$ the covariance becomes $A \operatorname{Cov}(\gamma) A^\top$, and the two changes
-# cancel. This is the **causal inner product**. It is the ordinary dot product in coordinates where
-# the vocabulary is a round cloud.
+# Under $A$ the covariance becomes $A \Sigma A^\top$, and the two changes cancel. This is the
+# **causal inner product**, and $M$ is its **metric**. It is the ordinary dot product after
+# **whitening**, the map $M^{1/2}$ that makes the vocabulary a round cloud. Here is a vocabulary in
+# two dimensions, with two concepts at a right angle.
+
+# %%
+cloud = parameters.rng("toy").standard_normal((2000, 2))
+A = np.array([[1.5, 1.1], [0.1, 0.7]])
+M = np.linalg.inv(np.cov(A @ cloud.T))
+views = {"A toy model": np.eye(2), "The same, after A": A, "That, whitened": sqrtm(M) @ A}
+
+# %% tags=["hide-input"]
+draw(
+    figures.change_of_coordinates(cloud, views),
+    alt="Three clouds of tokens with two concept arrows each. The first is round, its arrows at "
+    "a right angle. A stretches it and closes the angle. Whitening restores both.",
+)
+
+# %% [markdown]
+# Whitening saw only the middle cloud, and knew neither $A$ nor the arrows. It recovers the first
+# picture up to a rotation, which changes no angle. The LRH says that a real model is like this toy:
+# in the coordinates where its vocabulary is round, its concepts are at right angles.
 #
-# We accumulate the covariance from two random halves of the vocabulary, which the next chapter
-# needs anyway, and take its eigendecomposition once for the whole of Part I.
+# For the real $\Sigma$ we add up two random halves of the vocabulary, which the next chapter needs
+# anyway. Its eigenvalues and eigenvectors, the **spectrum**, serve the whole of Part I.
 
 # %%
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
+condition = spectrum.values[0] / spectrum.values[-1]
 
-# %%
+# %% tags=["hide-input"]
 draw(
     figures.spectrum(spectrum),
     alt="The eigenvalues of the unembedding's covariance, largest first, on a logarithmic axis.",
 )
-
-# %%
-condition = spectrum.values[0] / spectrum.values[-1]
 say(
     f"The covariance has rank {spectrum.rank} of {width}. The cloud is {np.sqrt(condition):.0f} "
     "times wider along its longest axis than along its shortest. A flat spectrum would make the "
-    "causal and Euclidean products the same, and the further it is from flat, the more they can "
+    "causal and Euclidean cosines the same, and the further it is from flat, the more they can "
     "disagree."
 )
 
@@ -181,9 +203,10 @@ say(
 # $$\cos_M(W, Z) =
 # \frac{\bar\gamma_W^\top M \bar\gamma_Z}{\|\bar\gamma_W\|_M\,\|\bar\gamma_Z\|_M}.$$
 #
-# We compute it under the causal metric, under the Euclidean one, and under the respondent's own
-# control: $M = AA^\top$ for a random $A$ with positive entries, which shows how little an arbitrary
-# inner product respects.
+# The numerators, for all $W$ and $Z$, form the **Gram matrix**, whose diagonal also gives the
+# lengths. We compute it under the causal metric, under the Euclidean one, and under the
+# respondent's own control: $AA^\top$ for a random $A$ with positive entries, which shows how little
+# an arbitrary inner product respects.
 
 # %%
 geometries = {
@@ -200,38 +223,40 @@ geometries = {
 # dotted below, and are allowed to be dark.
 
 # %%
-separable = inputs.separable
+separable = inputs.separable  # picks the separable pairs out of a matrix
+means = {name: np.abs(separable(matrix)).mean() for name, matrix in geometries.items()}
+
+# %% tags=["hide-input"]
 draw(
     figures.heatmaps(geometries, separable),
     alt="Absolute cosines between all concepts under the causal, Euclidean and random metrics. "
     "Dots mark pairs that are not separable. The hypothesis predicts that undotted cells are pale.",
     headline=True,
 )
-
-# %%
-every = all_pairs(word_pairs.names)
-pairs = every.table(separable=every(separable.mask), **{n: every(c) for n, c in geometries.items()})
-means = {name: np.abs(separable(matrix)).mean() for name, matrix in geometries.items()}
-show(pd.DataFrame({"metric": means.keys(), "mean |cos| of separable pairs": means.values()}))
+show(pd.DataFrame([{"metric": "mean |cos| of separable pairs", **means}]))
 
 # %% [markdown]
 # An average hides its exceptions. These are the separable pairs that are furthest from orthogonal.
 # Read them critically: two concepts that share words, or that both change a word's frequency, may
 # not be as separable as their names suggest.
 
-# %%
-show(pairs[pairs.separable].sort_values("causal", key=abs, ascending=False).head(6))
+# %% tags=["hide-input"]
+every = all_pairs(word_pairs.names)
+pairs = every.table(separable=every(separable.mask), **{n: every(c) for n, c in geometries.items()})
+furthest = pairs[pairs.separable].sort_values("causal", key=abs, ascending=False)
+show(furthest.drop(columns="separable").head(6))
 
 # %% [markdown]
 # ## Small compared with what?
 #
 # In high dimension almost any two directions are nearly orthogonal. Two random ones in a round
-# cloud of $d$ dimensions have a mean $|\cos|$ of about $\sqrt{2/\pi d}$. So a small cosine needs
-# controls, each of which takes one ingredient away.
+# cloud have a mean $|\cos|$ of about $\sqrt{2/(\pi d)}$. So a small cosine needs controls, each of
+# which takes one ingredient away.
 #
 # - **Nonsense concepts**, lists of the same lengths but of random words, take away the meaning.
 # - A **shuffled unembedding** does so too, but keeps the pattern of words that lists share.
 # - A **random metric with the same spectrum** takes away the fit of its axes to the concepts.
+#   Turning the directions at random does the same as turning the metric.
 # - **Ledoit–Wolf shrinkage** towards a round cloud takes away the weight of the thinnest axes.
 
 
@@ -240,30 +265,28 @@ def mean_abs_cosine(directions, spectrum=spectrum):
     return np.abs(separable(cosines(spectrum.gram(directions)))).mean()
 
 
-tokens, rng = word_pairs.tokens, parameters.rng("controls")
-draws = {
-    "nonsense concepts": lambda: concept_directions(
-        gamma, random_word_pairs(tokens, vocabulary, rng)
-    ),
-    "shuffled unembedding": lambda: concept_directions(
-        gamma, shuffled_pairs(tokens, vocabulary, rng)
-    ),
-    "random metric, same spectrum": lambda: rotated(directions, rng),
-}
-values = {
-    name: [mean_abs_cosine(drawn()) for _ in range(parameters.metric.control_draws)]
-    for name, drawn in draws.items()
-}
+# %%
+rng, draws = parameters.rng("controls"), range(parameters.metric.control_draws)
+nonsense = [concept_directions(gamma, random_word_pairs(tokens, vocabulary, rng)) for _ in draws]
+shuffled = [concept_directions(gamma, shuffled_pairs(tokens, vocabulary, rng)) for _ in draws]
+turned = [rotated(directions, rng) for _ in draws]
 shrinkage = cached(ledoit_wolf)(gamma, first_half + second_half)
-values["Ledoit–Wolf shrinkage"] = [mean_abs_cosine(directions, shrunk(spectrum, shrinkage))]
 
 # %%
-rows = [(name, np.mean(each), min(each), max(each)) for name, each in values.items()]
-controls = pd.DataFrame(
+controls = {
+    "nonsense concepts": [mean_abs_cosine(each) for each in nonsense],
+    "shuffled unembedding": [mean_abs_cosine(each) for each in shuffled],
+    "random metric, same spectrum": [mean_abs_cosine(each) for each in turned],
+    "Ledoit–Wolf shrinkage": [mean_abs_cosine(directions, shrunk(spectrum, shrinkage))],
+}
+
+# %% tags=["hide-input"]
+rows = [(name, np.mean(each), min(each), max(each)) for name, each in controls.items()]
+table = pd.DataFrame(
     [("real concepts", means["causal"], np.nan, np.nan), *rows],
     columns=["control", "mean_abs_cos", "lowest_draw", "highest_draw"],
 )
-show(chapter.table("metric_controls", controls))
+show(chapter.table("metric_controls", table))
 
 # %% [markdown]
 # Real concepts *above* the nonsense ones are less orthogonal than chance, however small their
@@ -273,19 +296,21 @@ show(chapter.table("metric_controls", controls))
 #
 # ## Would other words give the same answer?
 #
-# Our lists are a sample of the pairs that one could write down, so we redraw each list from itself
-# and compute every cosine again. We do not redraw the cosines: hundreds of them come from a few
-# dozen directions, and treating them as independent would overstate what we know.
+# Our lists are a sample of the pairs that one could write down, so we redraw each list from itself,
+# a **bootstrap**, and compute every cosine again. We do not redraw the cosines: many of them come
+# from a few directions, and treating them as independent would overstate what we know.
 #
 # A resample has its own noise on top of the list's, which biases a mean of $|\cos|$. So this book
 # takes only the *spread* from its resamples, and puts that around the observed value. Such an
 # interval is for the statistic's average over lists as long as these.
 
 # %%
-bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
 differences = pair_differences(gamma, np.concatenate(tokens))
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
 resampled = bootstrap.curves(differences, spectrum, np.array([1.0]), separable)[:, 0]
 bounds = interval(means["causal"], resampled, bootstrap.freedom) if bootstrap.freedom else None
+
+# %% tags=["hide-input"]
 say(
     f"The causal mean |cos| has a 95% interval from {bounds[0]:.4f} to {bounds[1]:.4f}."
     if bounds
@@ -293,22 +318,23 @@ say(
 )
 
 # %% [markdown]
-# Noise also changes each cosine in a known way. An estimated direction is the true one plus an
-# error, $\hat u = u + e$, and the error makes it too long, so cosines come out too *small*. Two
-# halves $A$ and $B$ of a list have independent errors, so $\langle \hat u_A, \hat u_B\rangle_M$
-# estimates the true squared length. Dividing by those lengths gives the **noise-corrected cosine**.
-# It also leaves out the part of an inner product that comes from two lists sharing a word.
+# Noise also changes each cosine in a known way. A measured direction is the true one plus an error,
+# $\bar\gamma_W = u_W + e_W$. The error makes it too long, so a true cosine comes out too *small*.
+# But two halves of a list have independent errors, so the inner product of their two directions
+# estimates $\|u_W\|_M^2$ with no error in it. Dividing by those lengths gives the **noise-corrected
+# cosine**. It also leaves out the part of an inner product that comes from two lists sharing a
+# word.
 
 # %%
-halved = split_halves(
-    differences @ spectrum.vectors / np.sqrt(spectrum.values), Folds.of(tokens, separable)
-)
+halved = split_halves(spectrum.whitened(differences), Folds.of(tokens, separable))
+
+# %% tags=["hide-input"]
 pairs = chapter.table("cosines", pairs.assign(corrected=every(halved.cosines)))
 corrected = pairs.dropna(subset="corrected")
 say(
     f"Over the {len(corrected)} separable pairs that can be corrected, the mean |cos| goes from "
-    f"{corrected.causal.abs().mean():.4f} to {corrected.corrected.abs().mean():.4f}. This removes "
-    "the shrinkage and not the scatter, which the chapter on power removes as well."
+    f"{corrected.causal.abs().mean():.4f} to {corrected.corrected.abs().mean():.4f}. This undoes "
+    "the pull towards zero. The noise also scatters each cosine, which chapter 8 undoes as well."
     if len(corrected)
     else "Corrected cosines are unmeasurable: the lists are too short, or their halves disagree."
 )
@@ -317,15 +343,17 @@ say(
 # ## The same concept in the other space
 #
 # An inner product also carries a direction from one space to the other. The embedding direction
-# that represents $W$ is
+# that represents $W$ is its **steering vector**,
 #
-# $$\bar\lambda_W = M \bar\gamma_W,$$
+# $$\bar\lambda_W = M \bar\gamma_W.$$
 #
-# and adding it to $\lambda(x)$ is how E1 will steer the model. Its effect on another concept's
-# logit is $\bar\lambda_W^\top \bar\gamma_Z = \langle \bar\gamma_W, \bar\gamma_Z \rangle_M$.
-# Orthogonality and clean steering are thus one claim, stated twice.
+# Adding it to $\lambda(x)$ is how E1 will steer the model. Its effect on another concept's logit is
+# $\bar\lambda_W^\top \bar\gamma_Z = \langle \bar\gamma_W, \bar\gamma_Z \rangle_M$. Orthogonality
+# and clean steering are thus one claim, stated twice.
+#
+# ## The result
 
-# %%
+# %% tags=["hide-input"]
 chance = np.sqrt(2 / (np.pi * spectrum.rank))
 chapter.finish(
     f"Over {len(separable)} separable pairs of {len(word_pairs.names)} concepts, the mean |cos| is "
@@ -345,7 +373,7 @@ chapter.finish(
         "chance_abs_cos": chance,
         "mean_abs_cos_interval": bounds,
         "mean_abs_cos_corrected": corrected.corrected.abs().mean(),
-        "controls": {name: np.mean(each) for name, each in values.items()},
+        "controls": {name: np.mean(each) for name, each in controls.items()},
         "shrinkage": shrinkage,
     },
 )
@@ -354,9 +382,12 @@ chapter.finish(
 # ## What this does not show
 #
 # A pale heatmap does not show that the metric is right: whitening makes unrelated directions nearly
-# orthogonal whether or not they mean anything. The next three chapters ask whether the cosines
-# belong to the model, or to the sample of tokens (E2a), the choice of $M$ (E2b) or the weighting of
-# tokens (E2c).
+# orthogonal whether or not they mean anything.
 #
 # **Try this.** Multiply `gamma` by a random square matrix and run the cells again. The Euclidean
 # heatmap changes, and the causal one does not.
+#
+# **Next.** We made three choices on the way to $M$: which tokens to use, which power of their
+# covariance, and how much each token counts. If the cosines belong to the model, they should
+# outlast a change of the first and the third, and should single out the second. Those are E2a, E2b
+# and E2c.

@@ -9,10 +9,11 @@
 # %% [markdown]
 # # E2b: do the data choose the metric?
 #
-# The respondent's theorem does not deliver one inner product. It delivers a family of them, and
-# the authors pick the member $M = \operatorname{Cov}(\gamma)^{-1}$ while saying that they have no
-# principle for the choice. Perhaps the data have one. If this metric is the model's own, then
-# separable concepts should be more orthogonal under it than under its neighbours.
+# Chapter 2 changed the tokens and kept the recipe. Now we keep the tokens and change the recipe.
+# The respondent's theorem does not deliver one inner product. It delivers a family of them, and the
+# authors pick the member $M = \Sigma^{-1}$ while saying that they have no principle for the choice.
+# Perhaps the data have one. If this metric is the model's own, then separable concepts should be
+# more orthogonal under it than under its neighbours.
 #
 # > **The LRH predicts** a distinct minimum of the mean cosine at the inverse covariance.
 # >
@@ -48,13 +49,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("e2b", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
@@ -74,23 +75,28 @@ from lrhnb.report.uncertainty import show_stability
 # %% [markdown]
 # ## A dial between geometries
 #
-# The protocol's neighbours are the powers of the covariance,
-#
-# $$M_p = \operatorname{Cov}(\gamma)^{-p}.$$
-#
-# At $p = 0$ this is the Euclidean product, and at $p = 1$ the causal one. Beyond 1 it overcorrects,
-# so that the cloud's thinnest axes count most. With the eigendecomposition
-# $\operatorname{Cov}(\gamma) = Q \operatorname{diag}(s) Q^\top$, each power is only a reweighting:
-#
-# $$\langle u, v \rangle_{M_p} = \sum_i s_i^{-p}\,(Q^\top u)_i\,(Q^\top v)_i.$$
+# We start from chapter 1's directions, and from the spectrum of the vocabulary's covariance
+# $\Sigma$.
 
 # %%
-gamma, word_pairs, separable = inputs.head.unembedding, inputs.word_pairs, inputs.separable
+gamma, tokens, separable = inputs.head.unembedding, inputs.word_pairs.tokens, inputs.separable
+directions = concept_directions(gamma, tokens)
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
 
 # %% [markdown]
-# The statistic is the mean of $|\cos_{M_p}(W, Z)|$ over the separable pairs, at each $p$.
+# The protocol's neighbours of $M$ are the powers of the covariance,
+#
+# $$M_p = \Sigma^{-p}.$$
+#
+# At $p = 0$ this is the Euclidean product, and at $p = 1$ the causal one. Beyond 1 it overcorrects,
+# so that the cloud's thinnest axes count most. If $\Sigma$ has axes $q_i$ with variances $s_i$,
+# each power only reweighs the same coordinates, so one decomposition serves every $p$:
+#
+# $$\langle u, v \rangle_{M_p} = \sum_i s_i^{-p}\,(q_i^\top u)\,(q_i^\top v).$$
+#
+# The statistic is the mean of $|\cos_{M_p}(W, Z)|$ over the separable pairs, as a curve against
+# $p$.
 
 # %%
 limits, exponents = parameters.e2b, parameters.e2b.exponents
@@ -100,59 +106,57 @@ def mean_abs_cosine(directions, spectrum=spectrum):
     return np.abs(separable(cosines(spectrum.gram(directions, exponents)))).mean(axis=1)
 
 
-tokens = word_pairs.tokens
-directions = concept_directions(gamma, tokens)
 curve = mean_abs_cosine(directions)
 
 # %% [markdown]
-# Other word lists would give another curve. We redraw each concept's pairs, as in the first
-# chapter, to see by how much. Every resample reuses the one eigendecomposition.
+# Other word lists would give another curve. Chapter 1's bootstrap shows by how much.
 
 # %%
-bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
 differences = pair_differences(gamma, np.concatenate(tokens))
+bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
 resampled = bootstrap.curves(differences, spectrum, exponents, separable)
 bounds = interval(curve, resampled, bootstrap.freedom) if bootstrap.freedom else None
 
 # %% [markdown]
 # ## What would nonsense do?
 #
-# A dip at $p = 1$ is only evidence about concepts if other directions lack it. So we make nonsense
-# concepts, each with as many pairs as a real one, but with words drawn at random from the
-# vocabulary. Their differences have covariance proportional to $\operatorname{Cov}(\gamma)$. At
-# $p = 1$ they are spread evenly over all $d$ dimensions, and at any other $p$ they crowd into
-# fewer, which raises their cosines. Whitening alone gives *them* a minimum near 1.
+# A dip at $p = 1$ is only evidence about concepts if other directions lack it. So take the nonsense
+# concepts again, whose words are drawn at random from the vocabulary. Their differences have
+# covariance proportional to $\Sigma$. At $p = 1$ they are spread evenly over all $d$ dimensions,
+# and at any other $p$ they crowd into fewer, which raises their cosines. Whitening alone gives
+# *them* a minimum near 1.
 
 # %%
 rng, draws = parameters.rng("nonsense concepts"), range(limits.nonsense_draws)
 lists = [random_word_pairs(tokens, len(gamma), rng) for _ in draws]
 nonsense = np.array([mean_abs_cosine(concept_directions(gamma, each)) for each in lists])
 
-# %%
+# %% tags=["hide-input"]
 draw(
     figures.exponent_curve(exponents, curve, nonsense, limits, bounds),
     alt="Mean absolute cosine of separable concepts against the exponent p, with nonsense concepts "
     "in grey. A band marks where the minimum must lie, and triangles the rise that the LRH needs.",
     headline=True,
 )
+best, nonsense_best = exponents[curve.argmin()], exponents[nonsense.mean(axis=0).argmin()]
+say(
+    f"The real concepts have their minimum at p = {best:g}, and nonsense concepts at "
+    f"p = {nonsense_best:g}. At p = 1 their mean |cos| are {value_at(exponents, curve, 1):.4f} and "
+    f"{value_at(exponents, nonsense.mean(axis=0), 1):.4f}."
+)
 
 # %% [markdown]
 # ## The rule
 #
 # The LRH needs the minimum in the right place, and a steep rise from it on both sides. The
-# fractures need either a flat curve or a misplaced minimum.
+# fractures need either a flat curve or a misplaced minimum. Rises and variation are shares of the
+# lowest value, so 0.5 means half as high again.
 
 # %%
 ruling = e2b_rule(exponents, curve, limits)
-show_ruling(ruling)
 
-# %%
-best, nonsense_best = exponents[curve.argmin()], exponents[nonsense.mean(axis=0).argmin()]
-say(
-    f"Nonsense concepts have their minimum at p = {nonsense_best:g}. At p = 1 their mean |cos| is "
-    f"{value_at(exponents, nonsense.mean(axis=0), 1):.4f}, and that of the real concepts is "
-    f"{value_at(exponents, curve, 1):.4f}."
-)
+# %% tags=["hide-input"]
+show_ruling(ruling)
 
 # %% [markdown]
 # The same rule, on each resampled curve, shows how firm the verdict is.
@@ -160,63 +164,59 @@ say(
 # %%
 rulings = [e2b_rule(exponents, each, limits) for each in resampled]
 over_pairs = stability(ruling, rulings, "word pairs", bootstrap.freedom)
+
+# %% tags=["hide-input"]
 show_stability(over_pairs)
 
 # %% [markdown]
 # ## What shapes the curve?
 #
-# The first chapter's other controls, now at every $p$, tell us which part of the curve is due to
-# what. A **shuffled unembedding** differs from nonsense only if words that lists share matter. A
-# **random metric with the same spectrum** starts from the real curve at $p = 0$, and shows what
-# reweighting does when it has nothing to do with the concepts. **Ledoit–Wolf shrinkage** lifts the
-# smallest eigenvalues, so whatever it changes was resting on the cloud's few thinnest axes.
+# Chapter 1's other controls, now at every $p$, tell us which part of the curve is due to what. A
+# shuffled unembedding differs from nonsense only if words that lists share matter. A random metric
+# with the same spectrum starts from the real curve at $p = 0$, and shows what reweighing does when
+# it has nothing to do with the concepts. Ledoit–Wolf shrinkage lifts the smallest variances, so
+# whatever it changes was resting on the cloud's few thinnest axes.
 
 # %%
 rng = parameters.rng("controls")
 shuffled = [concept_directions(gamma, shuffled_pairs(tokens, len(gamma), rng)) for _ in draws]
+turned = [rotated(directions, rng) for _ in draws]
 shrinkage = cached(ledoit_wolf)(gamma, first_half + second_half)
-curves = {
-    "mean_abs_cos": curve,
-    "nonsense": nonsense.mean(axis=0),
-    "shuffled": np.mean([mean_abs_cosine(each) for each in shuffled], axis=0),
-    "random_metric": np.mean([mean_abs_cosine(rotated(directions, rng)) for _ in draws], axis=0),
-    "ledoit_wolf": mean_abs_cosine(directions, shrunk(spectrum, shrinkage)),
-}
 
 # %%
-labels = [
-    "real concepts",
-    "nonsense concepts",
-    "shuffled unembedding",
-    "random metric",
-    "Ledoit–Wolf",
-]
+controls = {
+    "nonsense": nonsense.mean(axis=0),
+    "shuffled": np.mean([mean_abs_cosine(each) for each in shuffled], axis=0),
+    "random_metric": np.mean([mean_abs_cosine(each) for each in turned], axis=0),
+    "ledoit_wolf": mean_abs_cosine(directions, shrunk(spectrum, shrinkage)),
+}
+with_shrinkage = e2b_rule(exponents, controls["ledoit_wolf"], limits)
+
+# %% tags=["hide-input"]
+low, high = bounds or (np.nan, np.nan)
+table = pd.DataFrame({"p": exponents, "mean_abs_cos": curve, "low": low, "high": high, **controls})
 draw(
-    figures.control_curves(exponents, dict(zip(labels, curves.values(), strict=True))),
+    figures.control_curves(chapter.table("e2b", table)),
     alt="Mean absolute cosine against the exponent p, on a logarithmic axis, for the real concepts "
     "and for the four controls.",
 )
-
-# %%
-low, high = bounds or (np.nan, np.nan)
-table = pd.DataFrame({"p": exponents, **curves, "low": low, "high": high})
-show(chapter.table("e2b", table), digits=4, fold="The numbers behind both figures")
-
-# %%
-with_shrinkage = e2b_rule(exponents, curves["ledoit_wolf"], limits)
+show(table, 4, "The numbers behind both figures", {"ledoit_wolf": "Ledoit–Wolf"})
 say(
     f"Ledoit–Wolf gives the round cloud a weight of {shrinkage:.2%}. The minimum is then at "
-    f"p = {exponents[curves['ledoit_wolf'].argmin()]:g}, the curve varies by "
+    f"p = {exponents[controls['ledoit_wolf'].argmin()]:g}, the curve varies by "
     f"{with_shrinkage.fractures[0].observed:.1%}, and the rule would say "
     f"**{VERDICTS[with_shrinkage.verdict]}**. That is a control, and the verdict above stands."
 )
 
-# %%
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
 rises, variation = [check.observed for check in ruling.lrh[1:]], ruling.fractures[0].observed
 chapter.finish(
-    f"The mean |cos| is lowest at p = {best:g}, and varies by {variation:.1%} between p = "
-    f"{limits.window[0]:g} and {limits.window[1]:g}. Nonsense concepts are lowest at p = "
-    f"{nonsense_best:g}.",
+    f"Under the covariance to the power −p, the mean |cos| is lowest at p = {best:g}, and varies "
+    f"by {variation:.1%} between p = {limits.window[0]:g} and {limits.window[1]:g}. Nonsense "
+    f"concepts are lowest at p = {nonsense_best:g}.",
     statistics={
         "minimum_at": best,
         "minimum": curve.min(),
@@ -236,8 +236,11 @@ chapter.finish(
 # A flat curve need not mean that the hypothesis is false. A direction estimated from a few dozen
 # pairs is noisy, and noise puts a floor under every cosine, which flattens the dip even in a world
 # where the LRH is exactly true. Nor are the powers $M_p$ the theorem's family, whose members differ
-# by a diagonal matrix in the basis of concepts. The chapter on power takes up both points, and
-# offers a test that the noise does not defeat.
+# by a diagonal matrix in the basis of concepts. Chapter 8 takes up both points, and offers a test
+# that the noise does not defeat.
 #
 # **Try this.** Build `directions` from `[pairs[:5] for pairs in tokens]`, and watch what fewer
 # pairs do to the depth of the dip.
+#
+# **Next.** One choice is left. Every covariance so far has given each token one vote, and no text
+# does that.

@@ -9,9 +9,10 @@
 # %% [markdown]
 # # E1: does steering stay clean at any strength?
 #
-# If a concept is a direction, then pushing the model along it should give more of that concept and
-# change nothing else. The respondent proves this for every strength of push, positive or negative.
-# E1 pushes hard, and watches two things: the concept that is being steered, and a bystander.
+# So far we have only measured angles. Now we use them. If a concept is a direction, then pushing
+# the model along it should give more of that concept and change nothing else. The respondent proves
+# this for every strength of push, positive or negative. E1 pushes hard, and watches two things: the
+# concept that is being steered, and a bystander.
 #
 # > **The LRH predicts** that the target's logit rises all the way, and that a separable concept's
 # > logit does not move.
@@ -49,13 +50,15 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("e1", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 
@@ -63,9 +66,9 @@ from lrhnb.cache import cached
 from lrhnb.figures import e1 as figures
 from lrhnb.models.embeddings import embed, steered_logits
 from lrhnb.protocol.curves import judge
-from lrhnb.protocol.directions import concept_directions, pair_differences, random_word_pairs
+from lrhnb.protocol.directions import concept_directions, random_word_pairs
 from lrhnb.protocol.e1 import ConceptReadout, choose_off_targets, require_agreement, unit_step
-from lrhnb.protocol.e1_resampling import affine_outcomes, affine_slopes, swept_outcomes
+from lrhnb.protocol.e1_resampling import redrawn_outcomes
 from lrhnb.protocol.metric import cosines, decompose
 from lrhnb.protocol.resampling import PairBootstrap
 from lrhnb.protocol.rules import leakage_rule, monotonicity_rule
@@ -74,17 +77,18 @@ from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
 from lrhnb.report.uncertainty import show_stability
 
+names, limits, kappas = inputs.word_pairs.names, parameters.e1, parameters.e1.kappas
+
 # %% [markdown]
 # ## The push
 #
-# The steering direction of a concept $W$ is $\bar\lambda_W = M\bar\gamma_W$, with
-# $M = \operatorname{Cov}(\gamma)^{-1}$ as before. Each $W$ is given one **off-target** $Z$, drawn
-# by seed from the concepts that are separable from it.
+# The steering vector of a concept $W$ is chapter 1's $\bar\lambda_W = M\bar\gamma_W$, which
+# mathematicians call the Riesz representative of $\bar\gamma_W$. Each $W$ is given one bystander,
+# its **off-target** $Z$, drawn by seed from the concepts that are separable from it.
 
 # %%
-gamma, word_pairs, limits = inputs.head.unembedding, inputs.word_pairs, parameters.e1
-names, kappas = word_pairs.names, limits.kappas
-directions = concept_directions(gamma, word_pairs.tokens)
+gamma, tokens = inputs.head.unembedding, inputs.word_pairs.tokens
+directions = concept_directions(gamma, tokens)
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
 
@@ -93,32 +97,32 @@ steering = spectrum.riesz(directions)
 off_targets = choose_off_targets(inputs.separable, parameters.rng("off-targets"))
 
 # %% [markdown]
-# Steering needs something to steer. Unless you give contexts of your own, each concept gets
-# stretches of the corpus that stop just before one of its words, topped up with other stretches if
-# there are too few. One forward pass gives each context's $\lambda(x)$, the vector that enters the
-# output head.
+# Steering needs something to steer, so here we load the network for the first time. Unless you give
+# contexts of your own, each concept gets stretches of the corpus that stop just before one of its
+# words, topped up with other stretches if there are too few. One forward pass gives each context's
+# $\lambda(x)$, the vector that enters the output head.
 
 # %%
-chosen = inputs.contexts
+chosen = inputs.contexts  # for each concept
 embedded = cached(embed)(inputs.model, [ids for each in chosen for ids in each.tokens])
 embeddings = np.split(embedded.values, np.cumsum([len(each.tokens) for each in chosen])[:-1])
 
 # %% [markdown]
 # We replace $\lambda(x)$ by $\lambda(x) + c\,\bar\lambda_W$. To compare concepts and models, the
-# strength is given in units of the embedding's own length:
+# strength is given in units of the embedding's own length, as the **steering magnitude**
 #
 # $$\kappa = \frac{c\,\|\bar\lambda_W\|}{\operatorname{mean}_x \|\lambda(x)\|}.$$
 #
-# At $\kappa = 1$ the push is as long as the thing pushed.
+# At $\kappa = 1$ the push is as long as the thing pushed. We call that push a concept's *step*.
 
 # %%
-steps = [unit_step(steering[w], embeddings[w]) for w in range(len(names))]
+steps = np.array([unit_step(steering[w], embeddings[w]) for w in range(len(names))])
 
 # %% [markdown]
 # ## The answer, before the experiment
 #
-# A concept's logit is the log-odds of its target words against its base words, averaged over
-# pairs and contexts. The head is affine, so with $b_Z$ for the mean difference of any biases,
+# A concept's logit $\ell_Z$ is the log-odds of its target words against its base words, averaged
+# over pairs and contexts. The head is affine, so with $b_Z$ for the mean difference of any biases,
 #
 # $$\ell_Z(c) = \operatorname{mean}_x \big(\lambda(x) + c\,\bar\lambda_W\big)^\top \bar\gamma_Z
 # + b_Z = \ell_Z(0) + c\;\bar\gamma_W^\top M \bar\gamma_Z.$$
@@ -127,24 +131,24 @@ steps = [unit_step(steering[w], embeddings[w]) for w in range(len(names))]
 #
 # - For $Z = W$ the slope is $\|\bar\gamma_W\|_M^2$, which is positive. The target's curve is a
 #   rising straight line, so **it cannot break**.
-# - For any other $Z$ the slope is $\|\bar\gamma_W\|_M \|\bar\gamma_Z\|_M \cos_M(W, Z)$. **Leakage
-#   is E2's cosine again**, multiplied by a strength that the protocol lets grow large.
+# - For any other $Z$ the slope is $\|\bar\gamma_W\|_M \|\bar\gamma_Z\|_M \cos_M(W, Z)$. The
+#   bystander's movement, or **leak**, is E2's cosine again, multiplied by a strength that the
+#   protocol lets grow large.
 #
 # Some models multiply their logits by a constant, which changes neither point. A few also squash
-# them with a soft cap, which does bend the line. `ConceptReadout` applies whatever this model does.
+# them with a soft cap, which does bend the line. The readout applies whatever this model does.
 
 # %%
-readout = ConceptReadout.of(
-    gamma, word_pairs.tokens, inputs.head.bias, embedded.scale, embedded.soft_cap
-)
+head = inputs.head.bias, embedded.scale, embedded.soft_cap
+readout = ConceptReadout.of(gamma, tokens, *head)
 curves = [readout.sweep(embeddings[w], steps[w], kappas) for w in range(len(names))]
 
 # %% [markdown]
 # A derivation can be right and its code wrong, so we check it against the model. For every concept
-# we run whole forward passes, with the push added inside the network, at both ends of the sweep and
-# halfway to each. The chapter stops if they disagree by more than rounding.
+# we run whole forward passes, with the push added by a hook, at both ends of the sweep and halfway
+# to each. The chapter stops if they disagree by more than rounding.
 
-# %%
+# %% tags=["hide-input"]
 probes = kappas[-1] * np.array([-1, -0.5, 0.5, 1])
 cases = [(w, x, kappa) for w in range(len(names)) for x in (0, 1) for kappa in probes]
 passes = cached(steered_logits)(
@@ -154,8 +158,6 @@ passes = cached(steered_logits)(
     readout.ids,
 )
 predicted = [readout.logits(embeddings[w][[x]], steps[w], np.array([k])) for w, x, k in cases]
-
-# %%
 discrepancy, allowed = require_agreement(
     np.concatenate(predicted)[:, 0], passes, readout.contrast, inputs.model.epsilon
 )
@@ -166,11 +168,19 @@ say(
 # %% [markdown]
 # ## The sweep
 #
-# Each panel steers one concept. Both curves are drawn as changes from $\kappa = 0$, on one scale,
-# so that the leak can be seen in proportion to the effect that was wanted.
+# From each sweep the protocol reads two things. A **break** is a run of points that fall back from
+# the target's running extreme by several standard errors, and $\kappa^*$ is where the break nearest
+# 0 begins. The **first leak** is the least $|\kappa|$ at which the off-target has moved by more
+# than a fixed bound.
 
 # %%
 outcomes = [judge(curves[w], w, z, limits) for w, z in enumerate(off_targets)]
+
+# %% [markdown]
+# Each panel steers one concept. Both curves are drawn as changes from $\kappa = 0$, on one scale,
+# so that the leak can be seen in proportion to the effect that was wanted.
+
+# %% tags=["hide-input"]
 draw(
     figures.sweeps(curves, names, off_targets, outcomes),
     alt="One panel for each concept, with the change in its own logit and in its off-target's "
@@ -180,9 +190,9 @@ draw(
 # %% [markdown]
 # The protocol's bound on leakage is absolute, however: a fraction of a logit, whatever happens to
 # the target. Here are the same curves on the scale that the rule uses. On the right the axis is
-# logarithmic outside the bound, which makes the straight lines look bent.
+# logarithmic outside the bound, which makes straight lines look bent.
 
-# %%
+# %% tags=["hide-input"]
 draw(
     figures.decision(curves, off_targets, outcomes, limits),
     alt="Left: the change in every target's logit against the steering magnitude. Right: the "
@@ -193,12 +203,14 @@ draw(
 # %% [markdown]
 # ## The rules
 #
-# A **break** is a run of points that fall back from the curve's running extreme by several standard
-# errors, and $\kappa^*$ is where the break nearest 0 begins. Leakage counts for the fractures only
-# if it comes at or before a break.
+# There is one rule for breaks and one for leaks. A leak counts for the fractures only if it comes
+# at or before a break.
 
 # %%
-rulings = [monotonicity_rule(outcomes, limits), leakage_rule(outcomes, limits)]
+rules = monotonicity_rule, leakage_rule
+rulings = [rule(outcomes, limits) for rule in rules]
+
+# %% tags=["hide-input"]
 for ruling in rulings:
     show_ruling(ruling)
 
@@ -206,23 +218,24 @@ for ruling in rulings:
 # ## How orthogonal is orthogonal enough?
 #
 # Set the leak at the end of the sweep equal to the bound, and solve the closed form for the cosine.
-# That is the largest $|\cos_M(W, Z)|$ with which a concept could pass, if no soft cap helps it.
+# If no soft cap helps it, a concept can pass only with
+#
+# $$|\cos_M(W, Z)| <
+# \frac{\text{bound}}{c_\text{max}\,\|\bar\gamma_W\|_M\,\|\bar\gamma_Z\|_M}.$$
 
 # %%
 gram = spectrum.gram(directions)
-lengths, causal = np.sqrt(np.diag(gram)), cosines(gram)
+lengths = np.sqrt(np.diag(gram))
 c_max = kappas[-1] * np.linalg.norm(steps, axis=1) / np.linalg.norm(steering, axis=1)
 needed = limits.max_leakage / (embedded.scale * c_max[:, None] * np.outer(lengths, lengths))
 
-# %%
+# %% tags=["hide-input"]
 summary = pd.DataFrame(
     {
         "concept": names[w],
         "off_target": None if z is None else names[z],
-        "kappa_star": outcomes[w].kappa_star,
-        "first_leak": outcomes[w].first_leak,
-        "max_leakage": outcomes[w].max_leakage,
-        "cosine": np.nan if z is None else causal[w, z],
+        **asdict(outcomes[w]),
+        "cosine": np.nan if z is None else cosines(gram)[w, z],
         "cosine_needed": np.nan if z is None else needed[w, z],
         "contexts": len(chosen[w].tokens),
         "topped_up": chosen[w].topped_up,
@@ -230,13 +243,14 @@ summary = pd.DataFrame(
     }
     for w, z in enumerate(off_targets)
 )
-show(chapter.table("e1_outcomes", summary).drop(columns=["contexts", "source"]))
-
-# %%
-chance = np.sqrt(2 / (np.pi * spectrum.rank))
 say(
     f"The median concept would need |cos| under {summary.cosine_needed.median():.4f}. Two random "
-    f"directions in this space have a mean |cos| of {chance:.4f}."
+    f"directions in this space have a mean |cos| of {np.sqrt(2 / (np.pi * spectrum.rank)):.4f}."
+)
+show(
+    chapter.table("e1_outcomes", summary).drop(columns=["contexts", "source"]),
+    fold="Each concept's break, leak and cosine",
+    headings={"topped_up": "contexts topped up"},
 )
 
 # %% [markdown]
@@ -244,80 +258,76 @@ say(
 
 # %%
 leakage = np.array([np.abs(each.change).max(axis=0) for each in curves])
+within = np.mean(leakage[inputs.separable.mask] < limits.max_leakage)
+
+# %% tags=["hide-input"]
 draw(
     figures.leakage_matrix(leakage, inputs.separable, off_targets, limits),
     alt="The largest change in each concept's logit while each concept is steered, on a "
     "logarithmic colour scale that turns from blue to red at the protocol's bound.",
 )
-
-# %%
-index = pd.MultiIndex.from_product([names, names], names=["concept_w", "concept_z"])
-columns = {"separable": inputs.separable.mask.ravel(), "max_change": leakage.ravel()}
-chapter.table("e1_leakage", pd.DataFrame(columns, index).reset_index())
-within = np.mean(leakage[inputs.separable.mask] < limits.max_leakage)
-say(f"{within:.1%} of all ordered separable pairs stay within the bound.")
+say(f"{within:.1%} of all ordered separable pairs stay within the bound, and are blue.")
 
 # %% [markdown]
 # ## Is the leak about these concepts, or these words?
 #
-# As a control, we steer each concept as before and read a **nonsense** off-target, made of random
-# word pairs. A leak into nonsense cannot be one concept contaminating another. Its size depends on
-# how long the nonsense direction is, so compare it with the bound more than with the real leak.
+# As a control, we steer each concept as before and read a nonsense off-target, made of random word
+# pairs. A leak into nonsense cannot be one concept contaminating another. Its size depends on how
+# long the nonsense direction is, so compare it with the bound more than with the real leak.
+
 
 # %%
-nonsense = random_word_pairs(word_pairs.tokens, len(gamma), parameters.rng("nonsense concepts"))
-nonsense_leaks = [
-    np.abs(
-        ConceptReadout.of(gamma, [pairs], inputs.head.bias, embedded.scale, embedded.soft_cap)
-        .sweep(embeddings[w], steps[w], kappas)
-        .change
-    ).max()
-    for w, pairs in enumerate(nonsense)
-]
+def largest_leak(w, pairs):
+    curves = ConceptReadout.of(gamma, [pairs], *head).sweep(embeddings[w], steps[w], kappas)
+    return np.abs(curves.change).max()
+
+
+nonsense = random_word_pairs(tokens, len(gamma), parameters.rng("nonsense concepts"))
+nonsense_leaks = np.array([largest_leak(w, pairs) for w, pairs in enumerate(nonsense)])
+
+# %% tags=["hide-input"]
 say(
     f"The median leak into nonsense is {np.median(nonsense_leaks):.1f} logits, and "
-    f"{np.sum(np.array(nonsense_leaks) >= limits.max_leakage)} of {len(names)} are past the bound."
+    f"{np.sum(nonsense_leaks >= limits.max_leakage)} of {len(names)} are past the bound."
 )
 
 # %% [markdown]
-# Then we redraw the word pairs, which changes both the push and what is read. On an affine head
-# the closed form gives each resample's slopes at once. Under a soft cap, each is a full sweep.
+# Then we redraw the word pairs, which changes both the push and what is read. On an affine head the
+# closed form gives each resample's slopes at once. Under a soft cap each is a full sweep, so we
+# take fewer.
 
 # %%
-tokens, capped = word_pairs.tokens, embedded.soft_cap is not None
-count = limits.capped_resamples if capped else parameters.metric.resamples
+count = parameters.metric.resamples if readout.soft_cap is None else limits.capped_resamples
 bootstrap = PairBootstrap.draw(tokens, count, parameters.rng("word pairs"))
-if capped:
-    redrawn = swept_outcomes(
-        readout, tokens, spectrum, embeddings, off_targets, bootstrap, kappas, limits
-    )
-else:
-    differences = pair_differences(gamma, np.concatenate(tokens))
-    pushes = embedded.scale * np.linalg.norm(steps, axis=1)
-    slopes = affine_slopes(differences, spectrum, bootstrap, pushes)
-    redrawn = [affine_outcomes(each, off_targets, kappas, limits) for each in slopes]
+redrawn = redrawn_outcomes(
+    readout, tokens, spectrum, embeddings, off_targets, bootstrap, kappas, limits
+)
 
-# %%
+# %% tags=["hide-input"]
 over_pairs = [
     stability(ruling, [rule(each, limits) for each in redrawn], "word pairs", bootstrap.freedom)
-    for ruling, rule in zip(rulings, (monotonicity_rule, leakage_rule), strict=True)
+    for ruling, rule in zip(rulings, rules, strict=True)
 ]
 for each in over_pairs:
     show_stability(each)
 
-# %%
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
 sweeps = [curves[w].table("post_norm", "riesz", names, w, z) for w, z in enumerate(off_targets)]
 chapter.table("e1", pd.concat(sweeps))
-broken, leaking = (
-    summary.kappa_star.notna().sum(),
-    (summary.max_leakage >= limits.max_leakage).sum(),
-)
+index = pd.MultiIndex.from_product([names, names], names=["concept_w", "concept_z"])
+columns = {"separable": inputs.separable.mask.ravel(), "max_change": leakage.ravel()}
+chapter.table("e1_leakage", pd.DataFrame(columns, index).reset_index())
+
+broken, leaking = summary.kappa_star.count(), (summary.max_leakage >= limits.max_leakage).sum()
 chapter.finish(
-    f"Monotonicity breaks for {broken} of {len(names)} concepts. {leaking} leak past "
-    f"{limits.max_leakage:g} logits, and the median leak reaches "
-    f"{summary.max_leakage.median():.1f} logits within |κ| ≤ {kappas[-1]:g}.",
+    f"Steering at the output head stops raising its target for {broken} of {len(names)} concepts. "
+    f"{leaking} leak into a separable concept by {limits.max_leakage:g} logits or more, and the "
+    f"median leak reaches {summary.max_leakage.median():.1f} logits within |κ| ≤ {kappas[-1]:g}.",
     statistics={
-        "concepts_given": len(word_pairs.counts),
+        "concepts_given": len(inputs.word_pairs.counts),
         "concepts_measured": len(names),
         "concepts_broken": broken,
         "concepts_leaking": leaking,
@@ -340,9 +350,10 @@ chapter.finish(
 #
 # On an affine head, E1 as written is close to decided before it is run. Monotonicity must go to the
 # LRH. Leakage cannot go to the fractures, because their clause needs a break, and it goes to the
-# LRH only if every cosine is under the value in the table. Neither says anything about steering as
-# it is practised, *inside* the network, where later blocks respond to the push. That is the next
-# chapter.
+# LRH only if every cosine is under the value that we solved for.
 #
 # **Try this.** Set `steering = directions`, which is steering without the metric, and compare the
 # leakage with the target's gain.
+#
+# **Next.** That ends the protocol. It has said nothing about steering as it is practised, *inside*
+# the network, where later blocks respond to the push and a curve is free to bend.

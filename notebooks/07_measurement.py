@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Measurement: does one direction read a concept everywhere?
 #
-# The protocol's experiments attack the respondent's last two claims. The first two carry everything
-# else, and the protocol has no experiment for either. This chapter reruns the evidence that the
-# respondent offers, and sets each piece beside a null.
+# The respondent makes four claims. E1 tested the third, that a direction steers, and E2 the fourth,
+# that one metric makes directions orthogonal. Both stand on the first two, for which the protocol
+# has no experiment.
 #
 # > **C1, the respondent.** A concept is a direction: the differences between its counterfactual
 # > words, such as *queen* − *king* and *woman* − *man*, point the same way. The protocol grants
@@ -23,9 +23,9 @@
 # > **The fractures** allow that probes work, and deny that one direction transports across all of a
 # > concept's instances.
 #
-# The protocol sets no threshold here, so there is no verdict. The respondent has five experiments.
-# Their heatmaps were in the first chapter, and the other four follow, with a direct test of C2
-# added.
+# The protocol sets no threshold here, so there is no verdict. The respondent offers five pieces of
+# evidence. Their heatmaps were in chapter 1. We rerun the other four, set each beside a null, and
+# add a direct test of C2.
 
 # %% tags=["parameters"]
 format = 1
@@ -57,13 +57,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("measurement", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
@@ -92,19 +92,27 @@ from lrhnb.protocol.scatter import scatter_halves
 from lrhnb.report.display import draw, say, show
 from lrhnb.report.markup import quoted
 
+section, word_pairs, separable = parameters.measurement, inputs.word_pairs, inputs.separable
+names, tokens = word_pairs.names, word_pairs.tokens
+
 # %% [markdown]
-# As before, $\gamma(y)$ is word $y$'s row of the output head, and
-# $M = \operatorname{Cov}(\gamma)^{-1}$. Pair $i$ of a concept $W$ has the difference
-# $\delta_i = \gamma(\text{target}_i) - \gamma(\text{base}_i)$, and their mean is $\bar\gamma_W$. In
-# this chapter we scale the steering vector to unit causal length,
-# $\bar\lambda_W = M\bar\gamma_W / \|\bar\gamma_W\|_M$. A word's **score**
-# $\bar\lambda_W^\top\gamma(y)$ then has standard deviation 1 over the vocabulary.
+# ## A ruler for each concept
+#
+# As in chapter 1, each word pair has a difference $\Delta\gamma_i$, and a concept's direction
+# $\bar\gamma_W$ is their mean.
 
 # %%
-section, handle, word_pairs = parameters.measurement, inputs.model, inputs.word_pairs
-gamma, names, tokens = inputs.head.unembedding, word_pairs.names, word_pairs.tokens
+gamma = inputs.head.unembedding
+differences = [pair_differences(gamma, each) for each in tokens]
+directions = concept_directions(gamma, tokens)
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
+
+# %% [markdown]
+# Here we scale the steering vector to unit causal length,
+# $\hat\lambda_W = M\bar\gamma_W / \|\bar\gamma_W\|_M$. A word's **score**
+# $\hat\lambda_W^\top\gamma(y)$ then has standard deviation 1 over the vocabulary, so all concepts
+# share one unit.
 
 
 # %%
@@ -113,40 +121,42 @@ def unit_riesz(directions):
     return riesz / np.sqrt(np.vecdot(riesz, directions))[:, None]
 
 
-differences = [pair_differences(gamma, each) for each in tokens]
-directions = concept_directions(gamma, tokens)
 steering = unit_riesz(directions)
 scores = word_scores(gamma, steering)
 
 # %% [markdown]
 # ## C1: do a concept's pairs point the same way?
 #
-# Projecting $\delta_i$ on $\bar\gamma_W$ would prove nothing, because $\delta_i$ is part of that
-# mean. In many dimensions even pure noise has a long projection on a mean that contains it. So we
-# **leave one out**: fit $\bar\gamma_{W,-i}$ on the other pairs, and measure
+# Projecting $\Delta\gamma_i$ on $\bar\gamma_W$ would prove nothing, because $\Delta\gamma_i$ is
+# part of that mean. In many dimensions even pure noise has a long projection on a mean that
+# contains it. So we **leave one out**: fit $\bar\gamma_{W,-i}$ on the other pairs, and measure
 #
-# $$\frac{\delta_i^\top M\,\bar\gamma_{W,-i}}{\|\bar\gamma_{W,-i}\|_M}.$$
+# $$\frac{\Delta\gamma_i^\top M\,\bar\gamma_{W,-i}}{\|\bar\gamma_{W,-i}\|_M}.$$
 #
-# The null is the difference between two random words, which is a difference of two scores: centred
-# on 0, with standard deviation $\sqrt 2$.
-#
-# One leak remains. If *grass → green* is left out while *leaf → green* stays in, the two agree by
-# sharing a word. So we also take a **strict** version, which leaves out every pair that shares one.
+# That is not quite enough. If *grass → green* is left out while *leaf → green* stays in, the two
+# agree by sharing a word. So we also take a **strict** version, which leaves out every pair that
+# shares one.
 
 # %%
-whitened = [each @ spectrum.vectors / np.sqrt(spectrum.values) for each in differences]
-pairs = pd.concat(
-    pd.DataFrame(word_pairs.words[w], columns=["base", "target"]).assign(
-        concept=name,
-        projection=held_out_projections(whitened[w], other_pairs(tokens[w])),
-        strict_projection=held_out_projections(whitened[w], unrelated_pairs(tokens[w], tokens[w])),
-    )
-    for w, name in enumerate(names)
-)
+every = range(len(names))
+whitened = [spectrum.whitened(each) for each in differences]
+unrelated = [unrelated_pairs(each, each) for each in tokens]
+projections = [held_out_projections(whitened[w], other_pairs(tokens[w])) for w in every]
+strict = [held_out_projections(whitened[w], unrelated[w]) for w in every]
+
+# %% [markdown]
+# The null is the projection of two random words' difference. That is a difference of two scores:
+# centred on 0, with standard deviation $\sqrt 2$.
+
+# %%
 strangers = random_pairs(len(gamma), section.random_pairs, parameters.rng("random-pairs"))
 null = scores[strangers[:, 1]] - scores[strangers[:, 0]]
 
-# %%
+# %% tags=["hide-input"]
+pairs = pd.DataFrame(
+    [(names[w], *words) for w in every for words in word_pairs.words[w]],
+    columns=["concept", "base", "target"],
+).assign(projection=np.concatenate(projections), strict_projection=np.concatenate(strict))
 draw(
     figures.projections(pairs, null, names),
     alt="One panel for each concept, with a histogram of its pairs' leave-one-out projections "
@@ -155,17 +165,16 @@ draw(
 
 # %% [markdown]
 # To put a number on each panel we use the **AUROC**: the chance that a random member of one group
-# outscores a random member of the other. It is 0.5 when the groups are alike, and 1 when they do
-# not overlap.
+# outscores a random member of the other. It is 0.5 when the groups are alike, and 1 when the first
+# lies wholly above the second.
 
-# %%
+# %% tags=["hide-input"]
 by_concept = pairs.groupby("concept", sort=False)
 scorecard = by_concept[["projection", "strict_projection"]].median().reset_index()
 for column in ("projection", "strict_projection"):
     own = [values.dropna().to_numpy() for _, values in by_concept[column]]
     found = [auroc(each, null[:, w]) if len(each) else np.nan for w, each in enumerate(own)]
     scorecard[f"{column}_auroc"] = found
-show(scorecard, fold="Each concept's median projection, and its AUROC against random pairs")
 weakest = scorecard.sort_values("strict_projection_auroc").iloc[0]
 say(
     f"The median concept's pairs project {scorecard.projection.median():.1f} units, or "
@@ -173,108 +182,114 @@ say(
     f"for random pairs. The weakest, {quoted(weakest.concept)}, has a strict AUROC of "
     f"{weakest.strict_projection_auroc:.2f}."
 )
+show(scorecard, fold="Each concept's median projection, and its AUROC against random pairs")
 
 # %% [markdown]
 # ## C2: is the direction a probe?
 #
-# The log-odds of a pair in context $x$ are $\lambda(x)^\top\delta_i$, apart from any bias, scale or
-# cap of the head. If every $\delta_i$ lies along $\bar\gamma_W$, then $\lambda(x)^\top\bar\gamma_W$
-# should tell whether a target word or a base word comes next. It would be a **linear probe** that
-# was built from a word list, and never trained on a context.
+# The log-odds of a pair in context $x$ are $\lambda(x)^\top\Delta\gamma_i$, apart from any bias,
+# scale or cap of the head. If every $\Delta\gamma_i$ lies along $\bar\gamma_W$, then
+# $\lambda(x)^\top\bar\gamma_W$ should tell whether a target word or a base word comes next. It
+# would be a **linear probe** that was built from a word list, and never trained on a context.
 #
-# The corpus labels its own contexts, by the word that really follows. The respondent's test used
-# contexts in two languages, and we add those where they are given (`e1.paired_contexts`).
+# The corpus labels its own contexts, by the word that really follows, and we take as many of each
+# kind. The respondent's test used contexts in two languages, and we add those where they are given
+# (`e1.paired_contexts`).
 
-# %%
+# %% tags=["hide-input"]
 sampling = (section.probe_min, section.probe_max), parameters.e1.context_tokens
 labelled = {
     "corpus": cached(from_corpus)(
-        handle, word_pairs, inputs.token_stream, *sampling, parameters.rng("probes")
+        inputs.model, word_pairs, inputs.token_stream, *sampling, parameters.rng("probes")
     )
 }
 if (paired := inputs.paired_contexts) is not None:
     labelled["paired"] = from_paired(
-        handle, names, paired, *sampling, parameters.rng("paired-probes")
+        inputs.model, names, paired, *sampling, parameters.rng("paired-probes")
     )
 embeddings = {
-    kind: cached(read_states)(handle, [each.tokens for each in sets])["post_norm"]
+    kind: cached(read_states)(inputs.model, [each.tokens for each in sets])["post_norm"]
     for kind, sets in labelled.items()
 }
 
 # %% [markdown]
 # An AUROC above 0.5 is easier to get than it looks. Two groups of contexts may differ in so many
 # ways that almost any direction tells them apart, one way round or the other. So the null is not
-# 0.5 but the range reached by **random concepts**, each a list of random word pairs.
-#
-# The direction also contains the very word that follows, and a model that foresees that word would
-# score well with no concept at all. The **held-out** AUROC scores each corpus context without the
-# pairs that hold its next word.
+# 0.5 but the range that nonsense concepts reach. The directions of separable concepts should stay
+# within that range too.
 
 # %%
 rng = parameters.rng("random-concepts")
 lists = [random_pairs(len(gamma), 30, rng) for _ in range(section.random_directions)]
-meaningless = concept_directions(gamma, lists)
+nonsense = concept_directions(gamma, lists)
 
 
-def probe(kind, w):
-    labelled_set, embedded = labelled[kind][w], embeddings[kind][w]
-    every, held_out = probe_auroc(embedded, directions), np.nan
-    if labelled_set.next_tokens is not None:
-        fitted_on = unrelated_pairs(tokens[w], labelled_set.next_tokens)
-        held_out = held_out_auroc(embedded, differences[w], fitted_on)
-    low, high = np.quantile(probe_auroc(embedded, meaningless), [0.025, 0.975])
-    others = pd.Series(every[inputs.separable.mask[w]])
-    leak = others.between(low, high).eq(False).mean()
-    return names[w], kind, labelled_set.per_side, every[w], held_out, low, high, leak
+def probe(w, embedded):
+    real = probe_auroc(embedded, directions)
+    low, high = np.quantile(probe_auroc(embedded, nonsense), [0.025, 0.975])
+    outside = pd.Series((real < low) | (real > high))[separable.mask[w]].mean()
+    return {"auroc": real[w], "null_low": low, "null_high": high, "separable_outside_null": outside}
+
+
+# %% [markdown]
+# The direction also contains the very word that follows, and a model that foresees that word would
+# score well with no concept at all. The **held-out** AUROC scores each corpus context without the
+# pairs that hold its next word.
 
 
 # %%
+def held_out(w, embedded, next_tokens):
+    return held_out_auroc(embedded, differences[w], unrelated_pairs(tokens[w], next_tokens))
+
+
+# %% tags=["hide-input"]
+rows = [
+    {"concept": names[w], "contexts": kind, "per_side": each.per_side, **probe(w, embedded)}
+    | {"held_out": np.nan if kind == "paired" else held_out(w, embedded, each.next_tokens)}
+    for kind, sets in labelled.items()
+    for w, (each, embedded) in enumerate(zip(sets, embeddings[kind], strict=True))
+    if each.tokens
+]
 columns = ["auroc", "held_out", "null_low", "null_high", "separable_outside_null"]
-probes = pd.DataFrame(
-    [probe(kind, w) for kind in labelled for w in range(len(names)) if labelled[kind][w].tokens],
-    columns=["concept", "contexts", "per_side", *columns],
-).astype(dict.fromkeys(columns, float))
+probes = pd.DataFrame(rows, columns=["concept", "contexts", "per_side", *columns])
+probes = chapter.table("measurement_probes", probes.astype(dict.fromkeys(columns, float)))
 working = int((probes.auroc > probes.null_high).sum())
-unprobed = [name for name in names if name not in set(probes.concept)]
-if len(chapter.table("measurement_probes", probes)):
+if len(probes):
     draw(
         figures.probes(probes),
         alt="One row for each concept, with its probe's AUROC, its held-out AUROC and a grey bar "
-        "for the range that random concepts reach on the same contexts.",
+        "for the range that nonsense concepts reach on the same contexts.",
     )
-    show(probes, fold="Each probe")
     say(
-        f"{working} of {len(probes)} probes lie above the range of random concepts, and "
+        f"{working} of {len(probes)} probes lie above the range of nonsense concepts, and "
         f"{(probes.held_out > probes.null_high).sum()} of {probes.held_out.count()} do when held "
         "out. On the same contexts, the directions of *separable* concepts fall outside that range "
         f"{probes.separable_outside_null.mean():.0%} of the time, where chance is 5%."
     )
-if unprobed:
+    show(probes, fold="The numbers behind the figure")
+if unprobed := [name for name in names if name not in set(probes.concept)]:
     say(f"There are too few labelled contexts for {', '.join(map(quoted, unprobed))}.")
 
 # %% [markdown]
 # ## C2: how far does one direction transport?
 #
 # A probe only has to work on average. The respondent's Theorem 2.2 says much more: for every pair
-# there is an $\alpha_i > 0$ with
+# there is an $a_i > 0$ with
 #
-# $$\lambda^\top\delta_i = \alpha_i\,\lambda^\top\bar\gamma_W \quad\text{in every context.}$$
+# $$\lambda(x)^\top\Delta\gamma_i = a_i\,\lambda(x)^\top\bar\gamma_W
+# \quad\text{in every context } x.$$
 #
-# Whatever tips *king* toward *queen* must tip *man* toward *woman*, in proportion. So over contexts
-# the two sides should have **correlation 1**. We measure it for each pair, against the direction of
-# the pairs that share no word with it, over a sample of all of E1's contexts. This is lenient,
-# because a correlation forgives a constant offset that the theorem does not have.
+# Whatever tips *king* towards *queen* must tip *man* towards *woman*, in proportion. So over
+# contexts the two sides should have correlation 1. We call that correlation the pair's
+# **transport**, and measure it against the direction of the pairs that share no word with it, over
+# a sample of all of E1's contexts. This is lenient, because a correlation forgives a constant
+# offset that the theorem does not have.
 
 # %%
 pool = list(dict.fromkeys(tuple(ids) for each in inputs.contexts for ids in each.tokens))
 picked = parameters.rng("transport").permutation(len(pool))[: section.transport_contexts]
-[embedded] = cached(read_states)(handle, [[pool[index] for index in picked]])["post_norm"]
-pairs["transport"] = np.concatenate(
-    [
-        transport(embedded, differences[w], unrelated_pairs(each, each))
-        for w, each in enumerate(tokens)
-    ]
-)
+[embedded] = cached(read_states)(inputs.model, [[pool[index] for index in picked]])["post_norm"]
+transports = [transport(embedded, differences[w], unrelated[w]) for w in every]
 
 # %% [markdown]
 # Contexts vary along a few directions far more than along the rest, so two unrelated logits can
@@ -283,6 +298,9 @@ pairs["transport"] = np.concatenate(
 # %%
 random_logits = embedded @ pair_differences(gamma, strangers[:2000]).T
 chance = [column_correlations(random_logits, embedded @ each[:, None]) for each in directions]
+
+# %% tags=["hide-input"]
+pairs["transport"] = np.concatenate(transports)
 scorecard["transport"] = pairs.groupby("concept", sort=False).transport.median().to_numpy()
 scorecard[["null_low", "null_high"]] = np.quantile(chance, [0.025, 0.975], axis=1).T
 draw(
@@ -291,35 +309,31 @@ draw(
     "the other pairs, a grey bar for random pairs, and a line at 1 for the theorem.",
     headline=True,
 )
-
-# %%
 measured = pairs.dropna(subset="transport").merge(scorecard[["concept", "null_high"]])
 median_transport = measured.transport.median()
-above_chance, reversed_ = (
-    (measured.transport > measured.null_high).mean(),
-    (measured.transport < 0).mean(),
-)
-show(scorecard[["concept", "transport", "null_low", "null_high"]], fold="Each concept's transport")
+above_chance = (measured.transport > measured.null_high).mean()
+backwards = (measured.transport < 0).mean()
 say(
     f"The median pair has correlation {median_transport:.2f}, so the shared direction accounts for "
     f"{median_transport**2:.0%} of the variance of its logit. {above_chance:.0%} of the pairs "
-    f"lie above the range of random ones, and {reversed_:.0%} run the wrong way."
+    f"lie above the range of random ones, and {backwards:.0%} run the wrong way."
 )
+show(scorecard[["concept", "transport", "null_low", "null_high"]], fold="Each concept's transport")
 
 # %% [markdown]
 # ## Intervention, as the respondent shows it
 #
-# Take prompts that lead up to a word such as *king*, and add $\alpha\,\bar\lambda_W$ to $\lambda$.
-# Each word's logit moves by $\alpha$ times its score. Plot two log-odds: one that the concept
-# should move (*queen* against *king*) and one that it should not (*King* against *king*). The claim
-# is that the concept's own arrows run level to the right, and that no separable concept's arrows
-# run sideways.
+# Take prompts that lead up to a word such as *king*, and add $c\,\hat\lambda_W$ to $\lambda$. Each
+# word's logit moves by $c$ times its score. Plot two log-odds: one that the concept should move
+# (*queen* against *king*) and one that it should not (*King* against *king*). The claim is that the
+# concept's own arrows run level to the right, and that no separable concept's arrows move left or
+# right at all.
 #
 # If the model or the concepts lack this example, the first concept and its off-target stand in.
 
-# %%
-off_targets = choose_off_targets(inputs.separable, parameters.rng("off-targets"))
-ids = word_tokens(handle.tokenizer, section.words)
+# %% tags=["hide-input"]
+off_targets = choose_off_targets(separable, parameters.rng("off-targets"))
+ids = word_tokens(inputs.model.tokenizer, section.words)
 if section.concept in names and all(each is not None and each < len(gamma) for each in ids):
     w = names.index(section.concept)
     words, ids = ([each[0], each[1], each[0], each[2]] for each in (section.words, ids))
@@ -327,64 +341,60 @@ else:
     w = next(w for w, z in enumerate(off_targets) if z is not None)
     words, ids = ([*each[w][0], *each[off_targets[w]][0]] for each in (word_pairs.words, tokens))
 labels = f"{words[1]} / {words[0]}", f"{words[3]} / {words[2]}"
+prompts = encode(inputs.model.tokenizer, section.prompts, special_tokens=True)
 
 # %%
-prompts = encode(handle.tokenizer, section.prompts, special_tokens=True)
-sizes = np.array([0, section.arrow_strength])
-logits = cached(steer_at_the_head)(handle, prompts, steering, sizes, np.array(ids))
-moves = logits[..., 1::2] - logits[..., ::2]
+c = np.array([0, section.arrow_strength])
+logits = cached(steer_at_the_head)(inputs.model, prompts, steering, c, np.array(ids))
+log_odds = logits[..., 1::2] - logits[..., ::2]  # the ids are two (base, target) pairs
+
+# %% tags=["hide-input"]
 draw(
-    figures.arrows(moves, names, labels, w),
+    figures.arrows(log_odds, names, labels, w),
     alt="One panel for each concept, with an arrow for each prompt from its two log-odds before "
     "that concept's push to the same two after it.",
 )
-
-# %%
-shifts = pd.DataFrame(
-    (moves[:, :, 1] - moves[:, :, 0]).mean(axis=1), columns=["target", "off_target"]
-)
-shifts.insert(0, "concept", names)
-show(chapter.table("measurement_arrows", shifts), fold="Each concept's mean arrow, in logits")
+along, across = (log_odds[:, :, 1] - log_odds[:, :, 0]).mean(axis=1).T
+shifts = pd.DataFrame({"concept": names, "target": along, "off_target": across})
 say(
-    f"At α = {section.arrow_strength:g}, {quoted(names[w])} moves {quoted(labels[0])} by "
-    f"{shifts.target[w]:+.1f} logits and {quoted(labels[1])} by {shifts.off_target[w]:+.1f}. "
-    f"No other concept moves the first by more than {shifts.target.drop(w).abs().max():.1f}."
+    f"At c = {section.arrow_strength:g}, {quoted(names[w])} moves {quoted(labels[0])} by "
+    f"{along[w]:+.1f} logits and {quoted(labels[1])} by {across[w]:+.1f}. The most that any other "
+    f"concept moves the first is {np.abs(np.delete(along, w)).max():.1f}."
 )
+show(chapter.table("measurement_arrows", shifts), fold="Each concept's mean arrow, in logits")
 
 # %% [markdown]
-# Within a panel the arrows are parallel. That is no finding: an affine head gives every prompt the
-# same arrow, as in E1. The evidence is in which way they point.
+# On an affine head the arrows within a panel are parallel. That is no finding: every prompt gets
+# the same arrow, as in chapter 5. The evidence is in which way they point.
 #
-# Now let $\alpha$ grow, and list the likeliest next tokens. A push raises *every* word with a high
+# Now let $c$ grow, and list the likeliest next tokens. A push raises *every* word with a high
 # score, whether or not it fits the sentence, so in the end the prompt stops mattering.
 
 # %%
 strengths = np.unique([0, *section.strengths])
-top = cached(top_tokens)(handle, prompts[0], steering[w], strengths, 5)
+top = cached(top_tokens)(inputs.model, prompts[0], steering[w], strengths, 5)
+
+# %% tags=["hide-input"]
+ranked = pd.DataFrame(top, pd.Index(strengths, name="c"), pd.RangeIndex(1, 6, name="rank"))
+chapter.table("measurement_top_tokens", ranked.stack().reset_index(name="token"))
 say(f"The next token of {quoted(section.prompts[0])}, steered along {quoted(names[w])}:")
-show(pd.DataFrame({f"α = {alpha:g}": column for alpha, column in zip(strengths, top, strict=True)}))
-listed = [
-    (a, rank + 1, t) for a, row in zip(strengths, top, strict=True) for rank, t in enumerate(row)
-]
-_ = chapter.table(
-    "measurement_top_tokens", pd.DataFrame(listed, columns=["alpha", "rank", "token"])
-)
+show(ranked.T.rename(columns="c = {:g}".format))
 
 # %% [markdown]
 # ## The metric's assumption
 #
-# $M$ was derived from Assumption 3.3: for a word drawn uniformly from the vocabulary, its scores on
-# two separable concepts are **independent**. The respondent checks it by eye. Below is every word,
-# for one separable pair of concepts, and for the pair that is most alike.
+# The respondent derives $M$ from Assumption 3.3: for a word drawn uniformly from the vocabulary,
+# its scores on two separable concepts are **independent**. They check it by eye. Below is every
+# word, for one separable pair of concepts, and for the pair that is most alike.
 
-# %%
+# %% tags=["hide-input"]
 correlation = np.corrcoef(scores, rowvar=False)
 z = off_targets[w] if off_targets[w] is not None else (w + 1) % len(names)
 closest = np.unravel_index(np.abs(np.triu(correlation, 1)).argmax(), correlation.shape)
 kind = {True: "separable", False: "not separable"}
 shown = {
-    f"Example, {kind[inputs.separable.mask[w, z]]}": (w, z),
-    f"Most alike, {kind[inputs.separable.mask[closest]]}": closest,
+    f"Example, {kind[separable.mask[w, z]]}": (w, z),
+    f"Most alike, {kind[separable.mask[closest]]}": closest,
 }
 draw(
     figures.word_scatter(scores, names, shown),
@@ -393,40 +403,43 @@ draw(
 )
 
 # %% [markdown]
-# The correlation in such a cloud is not new evidence. Since $M\operatorname{Cov}(\gamma)M = M$,
+# The correlation in such a cloud is not new evidence. Since $M \Sigma M = M$,
 #
-# $$\operatorname{Cov}\big(\bar\lambda_W^\top\gamma,\ \bar\lambda_Z^\top\gamma\big)
-# = \bar\lambda_W^\top\operatorname{Cov}(\gamma)\,\bar\lambda_Z = \cos_M(W, Z),$$
+# $$\operatorname{Cov}\big(\hat\lambda_W^\top\gamma,\ \hat\lambda_Z^\top\gamma\big)
+# = \hat\lambda_W^\top \Sigma\,\hat\lambda_Z = \cos_M(W, Z),$$
 #
 # which is the heatmap's entry once more. What a scatter can add is dependence that is *not* linear:
 # a cross or a funnel, where being extreme on one concept says how extreme a word is on the other.
-# We measure that as the correlation of the squared scores. Independence makes it 0. Random concepts
-# show how much of it comes only from some words having longer vectors than others.
+# We measure that as the correlation of the squared scores. Independence makes it 0. Nonsense
+# concepts show how much of it comes only from some words having longer vectors than others.
 
 # %%
-assumption = inputs.separable.table(
-    correlation=inputs.separable(correlation), spread=inputs.separable(spread_dependence(scores))
-)
-random_scores = word_scores(gamma, unit_riesz(meaningless[:40]))
-random_spread = all_pairs(range(40))(spread_dependence(random_scores))
+spread = separable(spread_dependence(scores))
+nonsense_scores = word_scores(gamma, unit_riesz(nonsense[:40]))
+random_spread = all_pairs(range(40))(spread_dependence(nonsense_scores))
+
+# %% tags=["hide-input"]
+assumption = separable.table(correlation=separable(correlation), spread=spread)
 low, high = np.quantile(random_spread, [0.025, 0.975])
 say(
-    f"Over {len(chapter.table('measurement_assumption', assumption))} separable pairs, the median "
-    f"|correlation| is {assumption.correlation.abs().median():.3f}, and that of the squared scores "
-    f"has median {assumption.spread.median():.3f}. For 95% of pairs of random concepts the latter "
-    f"is from {low:.3f} to {high:.3f}. Of the separable pairs, "
-    f"{(assumption.spread > high).mean():.0%} lie above that range and "
-    f"{(assumption.spread < low).mean():.0%} below it."
+    f"Over {len(separable)} separable pairs, the squared scores have a median correlation of "
+    f"{np.median(spread):.3f}. For 95% of pairs of nonsense concepts it is from {low:.3f} to "
+    f"{high:.3f}. Of the separable pairs, {(spread > high).mean():.0%} lie above that range and "
+    f"{(spread < low).mean():.0%} below it."
 )
 
-# %%
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
 chapter.table("measurement", scorecard)
-chapter.table("measurement_pairs", pairs[["concept", *pairs.columns.drop("concept")]])
+chapter.table("measurement_pairs", pairs)
+chapter.table("measurement_assumption", assumption)
 chapter.finish(
     f"Against random word pairs, the median concept's held-out pairs have an AUROC of "
     f"{scorecard.strict_projection_auroc.median():.2f}. {working} of {len(probes)} directions beat "
-    "random ones as probes. Over contexts, the median pair's logit has correlation "
-    f"{median_transport:.2f} with its concept's direction, where the theorem has 1.",
+    "nonsense ones as probes. Over contexts, the median pair's logit has correlation "
+    f"{median_transport:.2f} with its concept's direction, where the respondent's theorem has 1.",
     statistics={
         "concepts_given": len(word_pairs.counts),
         "concepts_measured": len(names),
@@ -438,11 +451,11 @@ chapter.finish(
         "median_held_out_auroc": probes.held_out.median(),
         "median_transport": median_transport,
         "share_transport_above_null": above_chance,
-        "share_transport_reversed": reversed_,
-        "target_shift": shifts.target[w],
-        "off_target_shift": shifts.off_target[w],
+        "share_transport_reversed": backwards,
+        "target_shift": along[w],
+        "off_target_shift": across[w],
         "median_abs_correlation": assumption.correlation.abs().median(),
-        "median_spread_dependence": assumption.spread.median(),
+        "median_spread_dependence": np.median(spread),
         "median_random_spread_dependence": np.median(random_spread),
     },
     extension=True,
@@ -462,3 +475,7 @@ chapter.finish(
 #
 # **Try this.** Set `whitened = differences`, and make `unit_riesz` return `directions` at unit
 # length. That is C1 under the Euclidean inner product. Which concepts needed the metric?
+#
+# **Next.** As far as a concept's pairs disagree, their mean is a noisy estimate of its direction.
+# Every verdict so far was computed from those means. What can the rules still see through that
+# noise?

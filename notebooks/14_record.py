@@ -7,12 +7,13 @@
 # ---
 
 # %% [markdown]
-# # The execution record
+# # The record: what did this run find?
 #
-# The protocol binds whoever runs it to publish everything: each threshold, each pass or failure
-# and each departure from the plan, whichever side that favours. This page is that record. It
-# computes nothing new. It gathers what the other chapters saved in the run's folder, and writes the
-# same content to `record.json`.
+# We asked whether a model's local directions glue into one geometry: first within one model, and
+# then between two. The protocol binds whoever runs it to publish everything: each threshold, each
+# pass or failure and each departure from the plan, whichever side that favours. This page is that
+# record. It computes nothing new. It gathers what the other chapters saved in the run's folder, and
+# writes the same content to `record.json`.
 
 # %% tags=["parameters"]
 format = 1
@@ -44,13 +45,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("record", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import pandas as pd
 
 from lrhnb.report.display import say, show, thresholds_table
@@ -59,7 +60,7 @@ from lrhnb.report.record import KINDS, write_record
 from lrhnb.report.uncertainty import interval_table
 from lrhnb.report.worth import worth_list
 
-# %%
+# %% tags=["hide-input"]
 written = write_record(parameters, chapter.folder)
 results = written["results"]
 say(f"This record's kind is **{written['kind']}**: {KINDS[written['kind']]}.")
@@ -73,7 +74,7 @@ say(f"This record's kind is **{written['kind']}**: {KINDS[written['kind']]}.")
 # A chapter that failed stays on this list. Chapters without a verdict either prepare the
 # experiments or extend them, and no extension can change a verdict of the protocol.
 
-# %%
+# %% tags=["hide-input"]
 status = [
     (name, result["status"], VERDICTS.get(result.get("verdict")), result.get("error"))
     for name, result in results.items()
@@ -88,13 +89,13 @@ show(table.dropna(axis="columns", how="all"))
 # A side wins a rule when all of its clauses are met, or one of them where it says *either*. If
 # no side does, the verdict is *neither*. E1 has two rules, and goes to a side only if both do.
 
-# %%
+# %% tags=["hide-input"]
 show(
     thresholds_table([row for result in results.values() for row in result.get("thresholds", ())]),
     digits=4,
 )
 
-# %%
+# %% tags=["hide-input"]
 lines = [
     f"- **{', '.join(f'{rule}: {VERDICTS[v]}' for rule, v in result['verdicts'].items())}.** "
     f"{result['summary']}"
@@ -108,9 +109,9 @@ say("\n".join(lines) or "No chapter with a rule has completed.")
 #
 # This section is ours, and changes no verdict. It says how often each verdict repeats when the data
 # are redrawn, with that share's Monte Carlo standard error. It also says whether each side could
-# have won, going by planted worlds of this model's size and noise.
+# have won, going by chapter 8's planted worlds of this model's size and noise.
 
-# %%
+# %% tags=["hide-input"]
 say(worth_list(results) or "There is no verdict to weigh.")
 intervals = interval_table(
     row for result in results.values() for row in result.get("stability", ())
@@ -121,10 +122,11 @@ if len(intervals):
 # %% [markdown]
 # ## The protocol's outcome table
 #
-# The protocol says beforehand which results would count against its own prediction. A dash means
-# that a chapter which could decide the row has not completed.
+# The protocol says beforehand which results would count against its own prediction. It numbers
+# its fractures: E1 tests the fourth, and E2 the ninth. A dash means that a chapter which could
+# decide the row has not completed.
 
-# %%
+# %% tags=["hide-input"]
 show(pd.DataFrame(written["outcomes"]))
 
 # %% [markdown]
@@ -135,11 +137,11 @@ show(pd.DataFrame(written["outcomes"]))
 # have neither the paper's code nor its texts, so this shows how such a figure *can* arise, and not
 # how the paper's did.
 
-# %% tags=["optional-data"]
+# %% tags=["hide-input", "optional-data"]
 claims = [claim for result in results.values() for claim in result.get("claims", ())]
 if claims:
-    headings = ["claim", "the paper", "ours, by its recipe", "the same on noise", "with controls"]
-    show(pd.DataFrame(claims).set_axis(headings, axis="columns"))
+    headings = {"paper": "the paper", "recipe": "ours, by its recipe", "noise": "the same on noise"}
+    show(pd.DataFrame(claims), headings=headings | {"controlled": "with controls"})
 else:
     say("No chapter of Part II has completed.")
 
@@ -149,7 +151,7 @@ else:
 # These are found by comparing this run's parameters with the protocol's, so none can be forgotten.
 # The original stands beside each.
 
-# %%
+# %% tags=["hide-input"]
 if written["deviations"]:
     show(pd.DataFrame(written["deviations"], dtype=object), digits=12)
 else:
@@ -161,7 +163,7 @@ else:
 # Where the protocol's text leaves a choice, this is the one that was made. They describe the
 # default parameters, and a deviation above overrides them.
 
-# %%
+# %% tags=["hide-input"]
 show(pd.DataFrame(written["readings"]))
 
 # %% [markdown]
@@ -170,9 +172,21 @@ show(pd.DataFrame(written["readings"]))
 # Each input is identified by its commit or by a SHA-256 of its content. The versions of Python and
 # of the libraries are in `record.json`.
 
-# %% tags=["optional-data"]
+# %% tags=["hide-input", "optional-data"]
 identities = [
     f"- **{key}**: " + ", ".join(f"{field} {quoted(value)}" for field, value in identity.items())
     for key, identity in written["inputs"].items()
 ]
 say("\n".join(identities) or "No input has been read.")
+
+# %% [markdown]
+# ## What this does not show
+#
+# A record is about the models, the word lists and the texts that it names. A verdict of *neither*
+# is not a draw: it may mean that the truth lies between the two sides, or that the rule cannot see
+# through the noise, and chapter 8 helps to tell. The two parts also ask different things. Two
+# models can share a geometry in which no concepts are orthogonal, and one model's concepts can be
+# orthogonal in a geometry that no other model shares.
+#
+# **Try this.** Run the book on a model of your own, with `lrhnb run --set model=NAME`. To publish
+# the result, fix the plan first with `lrhnb freeze`, so that the record can show that you did.

@@ -39,11 +39,34 @@ def _colours(settings: Sequence[Setting]) -> dict[Setting, Any]:
     palette = (
         PALETTE if len(settings) <= len(PALETTE) else sns.color_palette("viridis", len(settings))
     )
-    return dict(zip(settings, palette, strict=False))
+    colours = dict(zip(settings, palette, strict=False))
+    return {each: NULL if each == ("pre_norm", "random") else colours[each] for each in settings}
 
 
 def _median(responses: Mapping[str, Response], read: Any) -> Floats:
     return np.median([read(response) for response in responses.values()], axis=0)
+
+
+def half_circle(c: Floats, pushed: Floats, normalised: Floats, read: Floats) -> Figure:
+    """A state pushed by each `c` in a plane, before and after the norm, and its logit by `read`."""
+    figure, (left, right) = canvas(1, 2, height=3.1)
+    paths = {"pushed state": (pushed, SECOND), "after normalisation": (normalised, OBSERVED)}
+    marked = c % 1 == 0
+    for start, end in zip(pushed[marked], normalised[marked], strict=True):
+        left.plot(*np.transpose([start, end, [0, 0]]), color=NULL, linewidth=0.4)
+    for label, (states, colour) in paths.items():
+        for axes, points in ((left, states.T), (right, (c, states @ read))):
+            axes.plot(*points, ".-", markevery=marked, color=colour, label=label)
+    left.annotate("", read, (0, 0), arrowprops={"arrowstyle": "-|>", "color": "black"})
+    left.text(*(read / 2 + [0.08, -0.14]), "a")
+    left.text(*(pushed[c == 0][0] + [-0.04, 0.1]), "h")
+    left.set(title="The state, at each whole c", aspect="equal", xlim=(-2.2, 2.2), ylim=(-0.3, 1.5))
+    left.set_axis_off()
+    peak = (normalised @ read).argmax()
+    right.plot(c[peak], normalised[peak] @ read, "x", color="black", label="turning point")
+    right.set(title="Its logit", xlabel="Push c", ylabel="Reading along a", ylim=(-1.2, 1.6))
+    legend_below(figure)
+    return figure
 
 
 def sweeps(responses: Responses, shown: Sequence[Setting], names: Sequence[str]) -> Figure:

@@ -1,23 +1,12 @@
 """Figures of the chapter `e2b`."""
 
-from collections.abc import Mapping
-
 import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from lrhnb.arrays import Floats
-from lrhnb.figures.theme import (
-    FRACTURES,
-    LRH,
-    NULL,
-    OBSERVED,
-    PALETTE,
-    SECOND,
-    band,
-    canvas,
-    legend_below,
-)
+from lrhnb.figures.theme import FRACTURES, LRH, NULL, OBSERVED, SECOND, band, canvas, legend_below
 from lrhnb.protocol.thresholds import E2bThresholds
 
 
@@ -40,8 +29,9 @@ def exponent_curve(
     band(axes, 1 - limits.max_offset, 1 + limits.max_offset, LRH, "LRH: minimum in here", axis="x")
     heights = np.full(2, curve.min() * (1 + limits.min_rise))
     axes.plot(limits.probes, heights, "^", color=LRH, ms=7, label="LRH: curve above these")
+    read = (exponents >= limits.window[0]) & (exponents <= limits.window[1])
     axes.hlines(
-        curve.min() * (1 + limits.fracture_variation),
+        curve[read].min() * (1 + limits.fracture_variation),
         *limits.window,
         color=FRACTURES,
         linestyle="--",
@@ -52,18 +42,23 @@ def exponent_curve(
     axes.set(xlabel="Exponent p (0 is Euclidean, 1 is causal)", ylim=(0, None))
     axes.set(ylabel="Mean |cos| of separable pairs")
     # Far from p = 1 the curves can soar, which would flatten the part that the rule reads.
-    read = (exponents >= limits.window[0]) & (exponents <= limits.window[1])
     axes.set_ylim(top=min(axes.get_ylim()[1], 2 * max(*curve[read], heights[0], 0.6 * curve[0])))
     legend_below(figure)
     return figure
 
 
-def control_curves(exponents: Floats, curves: Mapping[str, Floats]) -> Figure:
-    """The real curve, the nonsense concepts' and the other controls', in that order."""
+def control_curves(table: pd.DataFrame) -> Figure:
+    """The real curve and each control's, from the columns of e2b.csv."""
     figure, axes = canvas(height=3.6)
-    looks = [(OBSERVED, "-"), (NULL, "-"), ("black", ":"), (SECOND, "--"), (PALETTE[2], "-.")]
-    for (label, curve), (colour, style) in zip(curves.items(), looks, strict=False):
-        axes.semilogy(exponents, curve, style, color=colour, label=label)
+    looks = {
+        "mean_abs_cos": ("real concepts", OBSERVED, "-"),
+        "ledoit_wolf": ("real, with Ledoit–Wolf", SECOND, "--"),
+        "nonsense": ("nonsense concepts", NULL, "-"),
+        "shuffled": ("shuffled unembedding", NULL, ":"),
+        "random_metric": ("random metric", NULL, "-."),
+    }
+    for column, (label, colour, style) in looks.items():
+        axes.semilogy(table.p, table[column], style, color=colour, label=label)
     axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
     axes.yaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.set(xlabel="Exponent p (0 is Euclidean, 1 is causal)")

@@ -42,12 +42,12 @@ def _null_bars(axes: Axes, table: pd.DataFrame, label: str) -> None:
 
 
 def probes(table: pd.DataFrame) -> Figure:
-    """Each probe's AUROC beside the range that meaningless concepts reach on the same contexts."""
+    """Each probe's AUROC beside the range that nonsense concepts reach on the same contexts."""
     kinds = np.where(table.contexts == "paired", " (paired contexts)", "")
     figure, axes = _rows(
         list(table.concept + kinds), "AUROC: target contexts against base contexts"
     )
-    _null_bars(axes, table, "95% of random concepts")
+    _null_bars(axes, table, "95% of nonsense concepts")
     rows = np.arange(len(table))
     axes.axvline(0.5, color=NULL, linewidth=0.6)
     axes.scatter(table.auroc, rows, 26, OBSERVED, label="the concept's direction")
@@ -70,7 +70,7 @@ def transport(pairs: pd.DataFrame, concepts: pd.DataFrame) -> Figure:
         pairs.transport, pairs.concept.map(row), 9, OBSERVED, alpha=0.5, lw=0, label="one pair"
     )
     axes.scatter(ordered.transport, range(len(row)), 70, "black", marker="|", label="median")
-    axes.axvline(1, color=LRH, label="Theorem 2.2")
+    axes.axvline(1, color=LRH, label="the theorem")
     axes.set_xlim(-1.03, 1.03)
     legend_below(figure, 4)
     return figure

@@ -8,9 +8,23 @@ from matplotlib.figure import Figure
 
 from lrhnb.arrays import Floats
 from lrhnb.figures.concept_matrix import concept_heatmap
-from lrhnb.figures.theme import NULL, OBSERVED, SEQUENTIAL, canvas
+from lrhnb.figures.theme import NULL, OBSERVED, SECOND, SEQUENTIAL, canvas, legend_below
 from lrhnb.protocol.directions import Separable
-from lrhnb.protocol.metric import Spectrum
+from lrhnb.protocol.metric import Spectrum, cosines
+
+
+def change_of_coordinates(cloud: Floats, views: Mapping[str, Floats]) -> Figure:
+    """A plane `cloud` of tokens and its two axes, as concepts, under each titled linear map."""
+    figure, panels = canvas(1, len(views), height=2.6, sharex=True, sharey=True)
+    for axes, (title, matrix) in zip(panels, views.items(), strict=True):
+        axes.scatter(*(matrix @ cloud.T), 3, NULL, alpha=0.4, lw=0)
+        for tip, colour, name in zip(2.2 * matrix.T, (OBSERVED, SECOND), "WZ", strict=True):
+            axes.arrow(0, 0, *tip, width=0.09, color=colour, label=f"concept {name}")
+        angle = np.degrees(np.arccos(cosines(matrix.T @ matrix)[0, 1]))
+        axes.set(title=f"{title}: {angle:.0f}°", aspect="equal", xlim=(-4.2, 4.2), ylim=(-3.2, 3.2))
+        axes.set_axis_off()
+    legend_below(figure)
+    return figure
 
 
 def spectrum(spectrum: Spectrum) -> Figure:
@@ -20,7 +34,7 @@ def spectrum(spectrum: Spectrum) -> Figure:
     axes.semilogy(ranks, spectrum.values, ".-", color=OBSERVED, ms=3, label="the vocabulary")
     axes.axhline(spectrum.values.mean(), color=NULL, ls="--", label="a round cloud of equal size")
     axes.set(xlabel="Principal axis, widest first", ylabel="Variance along the axis")
-    axes.legend()
+    legend_below(figure)
     return figure
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from lrhnb.arrays import Floats, Ints
 from lrhnb.progress import track
 from lrhnb.protocol.curves import Outcome, judge
+from lrhnb.protocol.directions import pair_differences
 from lrhnb.protocol.e1 import ConceptReadout, unit_step
 from lrhnb.protocol.metric import Spectrum
 from lrhnb.protocol.resampling import PairBootstrap
@@ -33,14 +34,14 @@ def affine_slopes(
 ) -> Floats:
     """dℓ_Z/dκ = L_W γ̄_Wᵀ M γ̄_Z / ‖M γ̄_W‖ in each resample: (resamples, concepts, concepts).
 
-    `lengths` holds each L_W: the mean ‖λ‖ of its contexts, times any scale on the logits.
+    `lengths` holds each L_W: the mean ‖λ‖ of its contexts. `differences` carry any logit scale.
     """
     along = differences @ spectrum.vectors
     causal, squared = (bootstrap.grams(along / spectrum.values**power) for power in (0.5, 1))
     return causal * (lengths / np.sqrt(np.einsum("bww->bw", squared)))[..., None]
 
 
-def swept_outcomes(
+def redrawn_outcomes(
     readout: ConceptReadout,
     tokens: Sequence[Ints],
     spectrum: Spectrum,
@@ -50,7 +51,12 @@ def swept_outcomes(
     kappas: Floats,
     limits: E1Thresholds,
 ) -> list[list[Outcome]]:
-    """Sweep every resample in full, as a soft-capped head requires: one list for each resample."""
+    """Each resample's outcomes: from slopes on an affine head, and by full sweeps under a cap."""
+    if readout.soft_cap is None:
+        places = np.searchsorted(readout.ids, np.concatenate(tokens))
+        lengths = np.array([np.linalg.norm(each, axis=1).mean() for each in embeddings])
+        slopes = affine_slopes(pair_differences(readout.rows, places), spectrum, bootstrap, lengths)
+        return [affine_outcomes(each, off_targets, kappas, limits) for each in slopes]
     outcomes: list[list[Outcome]] = [[] for _ in range(len(bootstrap))]
     for w, z in enumerate(track(off_targets, "Resampling the sweeps")):
         read = [w] if z is None else [w, z]

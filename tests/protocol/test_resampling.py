@@ -7,7 +7,7 @@ from lrhnb.inputs.token_stream import END, TokenStream
 from lrhnb.protocol.curves import grid, judge
 from lrhnb.protocol.directions import concept_directions, pair_differences
 from lrhnb.protocol.e1 import ConceptReadout, unit_step
-from lrhnb.protocol.e1_resampling import affine_outcomes, affine_slopes, swept_outcomes
+from lrhnb.protocol.e1_resampling import redrawn_outcomes
 from lrhnb.protocol.metric import cosines, decompose, whiten
 from lrhnb.protocol.planted import Concepts, Design, plant
 from lrhnb.protocol.resampling import PairBootstrap, document_counts, frequency_grams, split_grams
@@ -53,19 +53,12 @@ def test_resampled_curves_and_grams_match_starting_again():
 def test_resampled_steering_matches_starting_again(cap):
     embeddings = 30 * rng().normal(size=(4, 5, 16))
     kappas, limits, off = grid(-8, 8, 0.25), E1Thresholds(max_leakage=0.01), [1, 0, None, 2]
-    if cap:
-        readout = ConceptReadout.of(WORLD.gamma, WORLD.tokens, scale=2, soft_cap=cap)
-        found = swept_outcomes(
-            readout, WORLD.tokens, SPECTRUM, embeddings, off, BOOTSTRAP, kappas, limits
-        )
-    else:
-        lengths = 2 * np.linalg.norm(embeddings, axis=2).mean(axis=1)
-        slopes = affine_slopes(DIFFERENCES, SPECTRUM, BOOTSTRAP, lengths)
-        # Undo the correction for a resample's extra length, which a plain sweep does not make.
-        squares = np.square(SPECTRUM.riesz(resampled_directions())).sum(axis=2).mean(axis=0)
-        observed = np.square(SPECTRUM.riesz(concept_directions(WORLD.gamma, WORLD.tokens))).sum(1)
-        slopes *= np.sqrt(observed / squares)[:, None]
-        found = [affine_outcomes(each, off, kappas, limits) for each in slopes]
+    # An affine head corrects for a resample's extra length. A plain sweep does not, so undo that.
+    squares = np.square(SPECTRUM.riesz(resampled_directions())).sum(axis=2).mean(axis=0)
+    observed = np.square(SPECTRUM.riesz(concept_directions(WORLD.gamma, WORLD.tokens))).sum(1)
+    given = embeddings if cap else embeddings * np.sqrt(observed / squares)[:, None, None]
+    readout = ConceptReadout.of(WORLD.gamma, WORLD.tokens, scale=2, soft_cap=cap)
+    found = redrawn_outcomes(readout, WORLD.tokens, SPECTRUM, given, off, BOOTSTRAP, kappas, limits)
     assert any(outcome.first_leak for outcomes in found for outcome in outcomes)
     for index, outcomes in enumerate(found):
         lists = resampled_lists(index)

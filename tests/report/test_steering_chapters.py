@@ -1,4 +1,6 @@
+import html
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -50,10 +52,16 @@ def test_bad_sections_are_refused_early(small_run, chapter, values, message, tmp
 
 
 @pytest.mark.book
-def test_both_chapters_run_on_a_users_direction_and_example(command, small_run, tmp_path):
+def test_both_chapters_run_on_a_users_direction_example_and_awkward_name(
+    command, small_run, tmp_path
+):
     probe = torch.randn(WIDTH, generator=torch.Generator().manual_seed(0))
     save_file({"$probe/noun - plural": probe}, tmp_path / "own.safetensors")
+    awkward = "=1+1 $a_b \\nope$ <b>x | y"
+    concepts = shutil.copytree(small_run["concepts"], tmp_path / "concepts")
+    (concepts / "verb - Ved.txt").rename(concepts / f"{awkward}.txt")
     values = small_run | {
+        "concepts": str(concepts),
         "e1": {"context_count": 6, "context_tokens": 5, "kappa_step": 1},
         "e1_inside": {
             "sites": ["layer_1"],
@@ -70,6 +78,10 @@ def test_both_chapters_run_on_a_users_direction_and_example(command, small_run, 
     results = json.loads((tmp_path / "out/record.json").read_text())["results"]
     assert "verdict" not in results["e1_inside"]
     assert results["measurement"]["statistics"]["probes_measured"] == 0
+    page = (tmp_path / "out/site/07_measurement.html").read_text()
+    assert html.escape(awkward) in page
+    assert "<b>x" not in page
+    assert f"'{awkward}" in set(pd.read_csv(tmp_path / "out/tables/measurement.csv").concept)
     table = pd.read_csv(tmp_path / "out/tables/e1_inside.csv")
     rows = table.query("site == 'layer_1' and direction == '$probe'")
     assert set(rows.concept) == {"noun - plural"}

@@ -31,7 +31,7 @@ class Measurement(Section):
         20_000, ge=100, le=1_000_000, description="Random word pairs in the projections' null."
     )
     random_directions: int = Field(
-        200, ge=40, le=10_000, description="Meaningless concepts in the probes' null."
+        200, ge=40, le=10_000, description="Nonsense concepts in the probes' null."
     )
     probe_min: int = Field(
         10, ge=2, description="With fewer labelled contexts a side, a probe is unmeasurable."
@@ -58,9 +58,9 @@ class Measurement(Section):
         [0.1, 0.2, 0.4, 0.8, 1.6],
         min_length=1,
         max_length=12,
-        description="The α at which the top tokens are listed.",
+        description="The pushes c at which the top tokens are listed.",
     )
-    arrow_strength: float = Field(0.4, gt=0, le=1000, description="The α of the arrows.")
+    arrow_strength: float = Field(0.4, gt=0, le=1000, description="The push c of the arrows.")
 
     @model_validator(mode="after")
     def _probe_has_a_range(self) -> Self:
