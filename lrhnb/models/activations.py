@@ -13,6 +13,7 @@ from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import PRE_NORM, Anatomy
 from lrhnb.models.kernels import fast_inference
 from lrhnb.models.padding import Batch, pad
+from lrhnb.models.tokens import encode
 from lrhnb.progress import track
 
 #: A state this many times longer than its text's median is an attention sink, not a meaning.
@@ -61,7 +62,7 @@ def pooled_activations(
     text get exactly the same row.
     """
     anatomy = Anatomy.of(model)
-    sites = tuple(all_sites(anatomy) if sites is None else sites)
+    sites = tuple(_all_sites(anatomy) if sites is None else sites)
     widths = {anatomy.width(site) for site in sites}
     if len(widths) != 1:
         raise LrhnbError(f"Give at least one site, and all of one width, not {list(sites)}.")
@@ -131,7 +132,7 @@ def lexical_activations(
     return np.stack([table[np.searchsorted(vocabulary, ids)].mean(axis=0) for ids in contexts])
 
 
-def all_sites(anatomy: Anatomy) -> list[str]:
+def _all_sites(anatomy: Anatomy) -> list[str]:
     """The input of each block, then the last block's output. Entry k has passed k blocks."""
     last = [] if anatomy.traced.final_norm is None else [PRE_NORM]
     return [f"layer_{index}" for index in range(len(anatomy.blocks))] + last
@@ -148,9 +149,8 @@ def text_tokens(tokenizer: Any, texts: Sequence[str]) -> list[list[int]]:
         if not isinstance(text, str) or not text.strip():
             raise LrhnbError(f"Text {row} is empty or not a string: {text!r}. Leave it out.")
     starts = [id for id in (tokenizer.bos_token_id, tokenizer.eos_token_id) if id is not None]
-    contexts = [
-        ids if len(ids) > 1 else starts[:1] + ids for ids in tokenizer(list(texts)).input_ids
-    ]
+    encoded = encode(tokenizer, texts, special_tokens=True)
+    contexts = [ids if len(ids) > 1 else starts[:1] + ids for ids in encoded]
     for row, context in enumerate(contexts):
         if len(context) < 2:
             raise LrhnbError(f"Text {row} has no token after the first: {texts[row]!r}. Extend it.")

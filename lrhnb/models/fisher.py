@@ -25,11 +25,6 @@ class ScoreGradients(NamedTuple):
     values: Floats
     rows: Ints
 
-    def fisher(self) -> Floats:
-        """The mean of g gᵀ, (width, width), in float64."""
-        values = self.values.astype(np.float64)
-        return values.T @ values / len(values)
-
 
 def score_gradients(
     model: Any,

@@ -22,7 +22,8 @@ def test_the_mean_outer_product_is_the_exact_fisher_information():
 
     rng = np.random.default_rng(0)
     sampled = score_gradients(model, tokenizer, [text] * 3000, "layer_0", rng, tokens=10**6)
-    assert np.linalg.norm(sampled.fisher() - exact.numpy()) < 0.05 * np.linalg.norm(exact)
+    fisher = sampled.values.T @ sampled.values / len(sampled.values)
+    assert np.linalg.norm(fisher - exact.numpy()) < 0.05 * np.linalg.norm(exact)
     assert not leftovers(model)
 
 
