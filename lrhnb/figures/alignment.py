@@ -10,13 +10,11 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.figures.theme import (
-    LRH,
     NULL,
     OBSERVED,
     PALETTE,
     SECOND,
     SEQUENTIAL,
-    band,
     canvas,
     legend_below,
 )
@@ -34,7 +32,7 @@ def recipes_figure(printed: pd.DataFrame, controlled: pd.DataFrame) -> Figure:
         2, 3, 1.9 + 0.3 * sum(heights), sharex=True, sharey="row", height_ratios=heights
     )
     panels = (
-        ("As printed", printed, ("cka", "matched", "share")),
+        ("The paper's recipe", printed, ("cka", "matched", "share")),
         ("With controls", controlled, ("cka_debiased", "retrieval", "share")),
     )
     titles = {
@@ -53,8 +51,10 @@ def recipes_figure(printed: pd.DataFrame, controlled: pd.DataFrame) -> Figure:
         row[0].invert_yaxis()
         row[0].set_ylabel(name, fontweight="bold")
     figure.align_ylabels()
-    band(axes[0, 0], PAPER_CKA, 1, LRH, "what the paper counts as success", axis="x")
-    band(axes[0, 2], *PAPER_SHARE, LRH, axis="x")
+    # Hatched, since plain grey is the null and the colours are taken.
+    hatching = {"fill": False, "hatch": "////", "color": "0.78", "linewidth": 0, "zorder": 0}
+    axes[0, 0].axvspan(PAPER_CKA, 1, label="what the paper counts as success", **hatching)
+    axes[0, 2].axvspan(*PAPER_SHARE, **hatching)
     legend_below(figure)
     return figure
 
@@ -62,12 +62,15 @@ def recipes_figure(printed: pd.DataFrame, controlled: pd.DataFrame) -> Figure:
 def length_figure(lengths: Ints, plain: Floats, pooled: Floats) -> Figure:
     """The size of each text's mean state against its length, with and without the first token."""
     figure, axes = canvas(height=2.9)
-    for means, colour, label in ((plain, SECOND, "every token"), (pooled, OBSERVED, "controlled")):
+    for means, colour, label in (
+        (plain, SECOND, "mean of every token"),
+        (pooled, OBSERVED, "controlled mean"),
+    ):
         sizes = np.linalg.norm(means, axis=1)
         axes.scatter(lengths, sizes, s=9, alpha=0.4, linewidth=0, color=colour, label=label)
     axes.set(xlabel="Length of the text (tokens)", ylabel="Norm of the host's mean state")
     axes.set_ylim(bottom=0)
-    axes.legend(title="Mean over", markerscale=2)
+    legend_below(figure)
     return figure
 
 
@@ -87,24 +90,25 @@ def plans_figure(runs: Mapping[str, HeldOut]) -> Figure:
     return figure
 
 
-def retrieval_figure(by_weight: pd.DataFrame, by_dimension: pd.DataFrame, chance: float) -> Figure:
-    """Retrieval against λ (columns `normalised` and `raw`) and against the dimension (by run)."""
+def retrieval_figure(by_dimension: pd.DataFrame, by_weight: pd.DataFrame, chance: float) -> Figure:
+    """Retrieval against the dimension (by run) and against β (columns `normalised` and `raw`)."""
     figure, (left, right) = canvas(1, 2, 3.5)
-    places = np.arange(len(by_weight))
-    left.plot(places, by_weight["normalised"], "o-", color=OBSERVED, label="real")
-    left.plot(places, by_weight["raw"], "s-", color=PALETTE[2], label="real, G in raw units")
-    left.set_xticks(places, [f"{weight:g}" for weight in by_weight.index])
-    left.set(xlabel="λ, the weight of the covariance in G", ylabel="Held-out retrieval, top 1")
-    if "lexical" in by_dimension:
-        left.axhline(by_dimension["lexical"].iloc[-1], color=SECOND, linestyle="--")
     for run, curve in by_dimension.items():
-        right.plot(curve, "o-" if run == "real" else "o--", color=_COLOURS[str(run)], label=run)
-    right.axhline(chance, color=NULL, label="chance")
-    right.set(xlabel="Dimension of the common space", xscale="log", ylim=(-0.03, 1.03))
-    right.set_xticks(by_dimension.index, [str(size) for size in by_dimension.index])
-    right.minorticks_off()
-    left.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
-    right.yaxis.set_major_formatter(PercentFormatter(1))
+        left.plot(curve, "o-" if run == "real" else "o--", color=_COLOURS[str(run)], label=run)
+    left.axhline(chance, color=NULL, label="chance")
+    left.set(xlabel="Dimension of the common space", xscale="log")
+    left.set(ylabel="Held-out retrieval", ylim=(-0.03, 1.03))
+    left.set_xticks(by_dimension.index, [str(size) for size in by_dimension.index])
+    left.minorticks_off()
+    left.yaxis.set_major_formatter(PercentFormatter(1))
+    places = np.arange(len(by_weight))
+    right.plot(places, by_weight["normalised"], "o-", color=OBSERVED)
+    right.plot(places, by_weight["raw"], "s-", color=PALETTE[2], label="real, G in raw units")
+    if "lexical" in by_dimension:
+        right.axhline(by_dimension["lexical"].iloc[-1], color=SECOND, linestyle="--")
+    right.set_xticks(places, [f"{weight:g}" for weight in by_weight.index])
+    right.set(xlabel="Weight of the covariance in G, β", ylabel="Held-out retrieval, magnified")
+    right.yaxis.set_major_formatter(PercentFormatter(1, decimals=1))
     legend_below(figure, 4)
     return figure
 

@@ -77,6 +77,21 @@ class HeldOut:
         return float(self.retrieved.mean())
 
 
+def split(
+    host: Floats, guest: Floats, rng: np.random.Generator, rule: MaskRule, groups: ArrayLike | None
+) -> tuple[Ints, list[Ints]]:
+    """Each row's fold, and each fold's distinct rows. Related rows share a fold."""
+    fold = assign_folds(related_rows(host, guest, groups=groups), rule.folds, rng)
+    distinct = distinct_rows(host, guest)
+    members = [distinct[fold[distinct] == index] for index in range(rule.folds)]
+    if min(map(len, members)) < rule.smallest_fold:
+        raise LrhnbError(
+            f"Too few distinct rows: a fold has {min(map(len, members))}, and the mask needs "
+            f"{rule.smallest_fold} in each. Add distinct inputs or use fewer folds."
+        )
+    return fold, members
+
+
 def cross_fit(
     host: ArrayLike,
     guest: ArrayLike,
@@ -176,7 +191,7 @@ def diagonal_rank(scores: Floats, mismatched: Bools) -> Floats:
 def fisher_matrices(
     gradients: tuple[Gradients, Gradients] | None, rows: Bools
 ) -> tuple[Floats, Floats] | None:
-    """Each model's mean of g gᵀ, over the tokens that came from the selected rows."""
+    """Each model's mean outer product of the gradients that came from the selected rows."""
     if gradients is None:
         return None
     matrices = []
@@ -191,21 +206,6 @@ def fisher_matrices(
         selected = as_cloud(values[rows[sources]], "The array of gradients", min_rows=1)
         matrices.append(selected.T @ selected / len(selected))
     return matrices[0], matrices[1]
-
-
-def split(
-    host: Floats, guest: Floats, rng: np.random.Generator, rule: MaskRule, groups: ArrayLike | None
-) -> tuple[Ints, list[Ints]]:
-    """Each row's fold, and each fold's distinct rows."""
-    fold = assign_folds(related_rows(host, guest, groups=groups), rule.folds, rng)
-    distinct = distinct_rows(host, guest)
-    members = [distinct[fold[distinct] == index] for index in range(rule.folds)]
-    if min(map(len, members)) < rule.smallest_fold:
-        raise LrhnbError(
-            f"Too few distinct rows: a fold has {min(map(len, members))}, and the mask needs "
-            f"{rule.smallest_fold} in each. Add distinct inputs or use fewer folds."
-        )
-    return fold, members
 
 
 def _differ(identities: Ints) -> Bools:

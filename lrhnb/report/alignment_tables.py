@@ -14,6 +14,20 @@ from lrhnb.geometry.mask import HeldOut
 from lrhnb.geometry.pca import standardised
 from lrhnb.geometry.similarity import Calibrated, cka, cka_debiased
 
+#: What a reader sees in place of these names of columns and measures.
+HEADINGS = {
+    "cka": "CKA",
+    "cka_common": "CKA in the common space",
+    "cka_debiased": "debiased CKA",
+    "cka_met": f"CKA over {PAPER_CKA:g}",
+    "cknna": "CKNNA",
+    "mutual_knn": "mutual k-NN",
+    "null_5_percent": "5% of the null passes",
+    "procrustes_distance": "Procrustes distance",
+    "share": "share kept",
+    "share_met": "share in the paper's range",
+}
+
 
 def printed_table(results: Mapping[str, PrintedRecipe]) -> pd.DataFrame:
     """One row for each run of the paper's recipe, and whether it meets the paper's thresholds."""

@@ -28,8 +28,10 @@ class Alignment(Section):
         description="Tokens behind each Fisher matrix: several times the hidden size. "
         "With 0, the identity takes its place.",
     )
-    covariance_weight: float = Field(0.0, ge=0, description="λ in G = F + λΣ + εI.")
-    ridge: float = Field(1e-3, ge=1e-12, description="ε in G. F, Σ and I each have trace 1.")
+    covariance_weight: float = Field(0.0, ge=0, description="β in G = F + βΣ + ridge·I.")
+    ridge: float = Field(
+        1e-3, ge=1e-12, description="The weight of I in G. F, Σ and I each have trace 1."
+    )
     folds: int = Field(5, ge=2, le=50, description="Each row is scored by a fit on the others.")
     epsilon: float = Field(0.1, gt=0, description="Sinkhorn's blur, in units of the median cost.")
     iterations: int = Field(2000, ge=1, le=1_000_000, description="Sinkhorn's limit.")
@@ -43,7 +45,7 @@ class Alignment(Section):
         description="The permutation nulls and the layer map take a sample of at most this many.",
     )
     weight_grid: tuple[Annotated[float, Field(ge=0)], ...] = Field(
-        (0.0, 0.1, 1.0, 10.0), min_length=1, description="The λ at which retrieval is shown."
+        (0.0, 0.1, 1.0, 10.0), min_length=1, description="The β at which retrieval is shown."
     )
     dimension_grid: tuple[Annotated[int, Field(ge=2)], ...] = Field(
         (4, 16, 64), description="The smaller dimensions at which retrieval is shown."
