@@ -82,7 +82,7 @@ def test_bad_input_is_refused_before_any_work(models, tmp_path):
     with pytest.raises(LrhnbError, match="past the last"):
         pair_of(**models, alignment={"sites": ["layer_1", "layer_9"]})
     (tmp_path / "long.txt").write_text("\n".join([*TEXTS, "word " * 200]), encoding="utf-8")
-    with pytest.raises(LrhnbError, match=r"Text 40 has \d+ tokens"):
+    with pytest.raises(LrhnbError, match=r"text 40 has \d+ tokens"):
         pair_of(**models | {"texts": str(tmp_path / "long.txt")})
 
 
