@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lrhnb.arrays import Floats
+from lrhnb.errors import LrhnbError
 from lrhnb.geometry.checks import as_cloud
 from lrhnb.geometry.pca import fit_pca
 
@@ -16,10 +17,15 @@ def random_frame(rows: int, columns: int, rng: np.random.Generator) -> Floats:
 
 
 def gaussian_twin(points: ArrayLike, rng: np.random.Generator) -> Floats:
-    """A Gaussian cloud with exactly the size, sample mean and sample covariance of `points`."""
+    """A Gaussian cloud with exactly the size, sample mean and sample covariance of `points`.
+
+    For one seed, its lengths and angles do not depend on the basis that `points` is written in.
+    """
     cloud = as_cloud(points)
     pca = fit_pca(cloud, cloud.shape[1])
     scales = np.sqrt(pca.variances * (len(cloud) - 1))
+    # An axis has no sign of its own. Beside the mean the sign shows, so the mean chooses it.
+    scales[pca.backward @ pca.mean < -1e-12 * scales[0]] *= -1
     return pca.inverse(random_frame(len(cloud), pca.dimension, rng) * scales)
 
 
@@ -55,6 +61,8 @@ def twisted_guest(host: ArrayLike, twist: float, noise: float, rng: np.random.Ge
     """
     cloud = as_cloud(host)
     pca = fit_pca(cloud, 3)
+    if pca.dimension < 3:
+        raise LrhnbError("A twist needs a cloud of 3 dimensions or more. Pass a wider one.")
     along, *plane = pca.transform(cloud).T
     position = plane[0] + 1j * plane[1]
     shift = position * (np.exp(1j * twist * along / along.std()) - 1)

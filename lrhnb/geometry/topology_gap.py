@@ -69,7 +69,9 @@ def topology_gap(
     for _ in track(range(draws), "Diagrams"):
         halves = rng.permutation(rows)[: 2 * size].reshape(2, size)
         (a, a_too), (b, b_too) = ([_loops(cloud[half]) for half in halves] for cloud in clouds)
-        gaps.append([bottleneck_distance(*two) for two in ((a, b_too), (a, a_too), (b, b_too))])
+        compared = (a, b_too), (a, a_too), (b, b_too)
+        # The default, delta=0.01, is an approximation that is off by up to 1%.
+        gaps.append([bottleneck_distance(*two, delta=0) for two in compared])
     chosen = rng.permutation(rows)[:sample]
     first, second = (d / np.median(d) for d in (pdist(cloud[chosen]) for cloud in clouds))
     square = squareform(second)

@@ -94,6 +94,13 @@ def test_the_twin_has_the_same_mean_and_covariance(rng, shape):
     assert not np.allclose(twin, points)
 
 
+def test_the_twin_does_not_depend_on_the_basis_or_on_rounding(rng):
+    points = rng.exponential(size=(40, 8))
+    moved = hidden(points, 8, 1e-6, rng)
+    first, second = (gaussian_twin(each, np.random.default_rng(1)) for each in (points, moved))
+    assert second @ second.T == pytest.approx(first @ first.T, abs=1e-3)
+
+
 def test_merge_divergence_equals_spanning_trees(rng):
     a, b = pdist(rng.normal(size=(30, 3))), pdist(rng.normal(size=(30, 5)))
     ta, tb, both = (minimum_spanning_tree(squareform(d)).sum() for d in (a, b, np.minimum(a, b)))
