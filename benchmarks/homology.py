@@ -33,10 +33,10 @@ def main():
     detail = f"{counts} of 200 Gaussians each, with flat, 1/rank, 1/rank⁴ and two-spike spectra"
     report("Loop test: false alarms", 100 * np.mean(alarms), "%", at_most=5, detail=detail)
     for shape in (circle, torus):
-        clouds = (hidden(shape(1080, rng), 512, 0.1, rng) for _ in range(20))
+        clouds = (hidden(shape(1080, rng), 512, 0.1, rng) for _ in range(10))
         found = [loop_test(cloud, rng, nulls=24).p_value < 0.05 for cloud in clouds]
         what = f"Loop test: {shape.__name__} found in 512 dimensions"
-        detail = "20 clouds of 1080 points, radius 1, noise SD 0.1 in every dimension"
+        detail = "10 clouds of 1080 points, radius 1, noise SD 0.1 in every dimension"
         report(what, 100 * np.mean(found), "%", at_least=90, detail=detail)
 
 

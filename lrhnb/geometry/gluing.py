@@ -2,26 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.checks import as_pair, assign_folds, distinct_rows, related_rows
+from lrhnb.geometry.checks import as_cloud, distinct_rows, related_rows
 from lrhnb.geometry.pca import RANK_TOLERANCE
-from lrhnb.geometry.sheaf import Sheaf, build_sheaf, standardised_pca
+from lrhnb.geometry.regression import affine_basis, at_full_size
+from lrhnb.geometry.sheaf import Sheaf, UnmeasurableError, sheaves
 from lrhnb.progress import track
 
 MAX_NULLS = 9999
 MIN_GROUPS = 20
 MAX_GROUP = 4096
-PENALTIES = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, np.inf)
-_GAIN_ROUNDS = 30
-
-
-class UnmeasurableError(LrhnbError):
-    """The rows are too few to tell a global map from local ones."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +25,14 @@ class GluingTest:
     """The energy of local maps fitted to what the best global map leaves unexplained."""
 
     sheaf: Sheaf
-    section: Floats  #: (patches, inputs + 1, outputs), the local corrections to the global map
+    residuals: Floats  #: (rows, outputs), what the global map leaves of the targets
+    section: Floats  #: (patches, inputs + 1, outputs), the local maps fitted to them
     null_edges: Floats  #: (nulls, edges), each overlap's energy with the residuals' signs flipped
-    residual_share: float  #: the part of the targets' variance that the global map leaves
+
+    @property
+    def residual_share(self) -> float:
+        """The part of the targets' variance that the global map leaves."""
+        return float(np.square(self.residuals).sum() / np.square(self.sheaf.sample.targets).sum())
 
     @property
     def edge_energies(self) -> Floats:
@@ -69,8 +70,12 @@ class GluingTest:
 
 
 def rows_needed(width: int, patches: int = 6, dimension: int = 16) -> int:
-    """The distinct rows that `gluing_test` needs: one for each global and each local unknown."""
-    return width + 1 + patches * (min(dimension, width) + 1)
+    """The distinct rows that `gluing_test` needs: one for each global and each local unknown.
+
+    A narrow host needs two for each local one, so that rows can be held out.
+    """
+    local = patches * (min(dimension, width) + 1)
+    return max(width + 1, local) + local
 
 
 def gluing_test(
@@ -91,116 +96,67 @@ def gluing_test(
 
     Pass the host at its full width. Whatever a truncation drops looks like a local correction.
     """
-    if not 1 <= nulls <= MAX_NULLS:
-        raise LrhnbError(f"nulls is {nulls}. Choose from 1 to {MAX_NULLS}.")
-    host, guest = as_pair(host, guest)
-    sheaf = build_sheaf(host, guest, rng, patches=patches, dimension=dimension)
-    group_of_row = related_rows(host, guest, groups=groups)
-    basis = _affine_basis(host)
-    distinct = len(distinct_rows(host))
-    if distinct < rows_needed(basis.shape[1] - 1, patches, dimension):
-        raise UnmeasurableError(
-            f"A global map on {host.shape[1]} features fits {distinct} distinct rows almost "
-            f"exactly, whatever they hold. Pass {rows_needed(host.shape[1], patches, dimension)} "
-            "or more, such as aligned tokens with their texts as `groups`."
-        )
-    if group_of_row.max() + 1 < MIN_GROUPS:
-        raise UnmeasurableError(
-            f"The rows form {group_of_row.max() + 1} independent groups, and sign flips need "
-            f"{MIN_GROUPS}. Add texts."
-        )
-    if np.bincount(group_of_row).max() > MAX_GROUP:
-        raise LrhnbError(f"A group has over {MAX_GROUP} rows. Take fewer rows from each.")
-    targets = sheaf.sample.targets
-    residuals = targets - basis @ (basis.T @ targets)
-    share = float(np.square(residuals).sum() / np.square(targets).sum())
-    if share < RANK_TOLERANCE:
-        residuals[:], share = 0, 0.0  # Rounding errors have patterns, but they are no obstruction.
-    smoother = sheaf.smoother()
-    smoother -= smoother @ basis @ basis.T
-    restored = _at_full_size(residuals, basis, group_of_row)
-    null_edges = []
-    for _ in track(range(nulls), "Sign flips"):
-        signs = rng.choice([-1.0, 1.0], group_of_row.max() + 1)[group_of_row, None]
-        null_edges.append(sheaf.edge_energies(smoother @ (signs * restored)))
-    return GluingTest(sheaf, smoother @ residuals, np.array(null_edges), share)
+    options = {"patches": patches, "dimension": dimension, "nulls": nulls}
+    return gluing_tests(host, [guest], rng, groups=groups, covers=1, **options)[0][0]
 
 
-def _affine_basis(host: Floats) -> Floats:
-    """Orthonormal columns that span every affine function of the rows, (rows, rank + 1)."""
-    coordinates = standardised_pca(host, host.shape[1]).transform(host)
-    return np.linalg.qr(np.column_stack([coordinates, np.ones(len(host))]))[0]
-
-
-def _at_full_size(residuals: Floats, basis: Floats, group_of_row: Ints) -> Floats:
-    """Residuals rescaled to the size of the noise that left them.
-
-    With 768 features and 1080 rows the regression absorbs 71% of the noise, and smears the noisy
-    rows' share over the quiet ones. The null regresses again, so it needs what went in. Within a
-    group the same holds for each eigenvector of its block of the hat matrix.
-    """
-    order = np.argsort(group_of_row)
-    members = np.split(order, np.cumsum(np.bincount(group_of_row))[:-1])
-    axes = [np.linalg.eigh(basis[rows] @ basis[rows].T)[1] for rows in members]
-    basis, restored = basis.copy(), residuals.copy()
-    for rows, turn in zip(members, axes, strict=True):
-        basis[rows], restored[rows] = turn.T @ basis[rows], turn.T @ restored[rows]
-    observed = np.vecdot(restored, restored)
-    restored *= np.sqrt(_noise_gain(observed, basis))[:, None]
-    for rows, turn in zip(members, axes, strict=True):
-        restored[rows] = turn @ restored[rows]
-    return restored
-
-
-def _noise_gain(observed: Floats, basis: Floats) -> Floats:
-    """Solve diag(M · diag(gain · observed) · M) = observed, with M = I − basis basisᵀ.
-
-    The start, 1 / (1 − leverage), is right if all rows are equally noisy.
-    """
-    leverage = np.vecdot(basis, basis)
-    gain = np.where(leverage < 1 - 1e-8, 1 / np.maximum(1 - leverage, 1e-8), 0)
-    for _ in range(_GAIN_ROUNDS):
-        noise = gain * observed
-        weighted = basis * np.sqrt(noise)[:, None]
-        left = noise * (1 - 2 * leverage) + np.vecdot(basis @ (weighted.T @ weighted), basis)
-        gain *= np.divide(observed, left, out=np.ones_like(left), where=left > 0)
-        if np.abs(gain * observed - noise).sum() <= 1e-3 * noise.sum():
-            break
-    return gain
-
-
-@dataclass(frozen=True)
-class PenaltyCurve:
-    """Held-out squared error against the penalty, in units of the targets' variance."""
-
-    penalties: Floats
-    errors: Floats  #: (folds, penalties)
-
-    @property
-    def best(self) -> float:
-        return float(self.penalties[self.errors.mean(axis=0).argmin()])
-
-
-def cross_validate_penalty(
+def gluing_tests(
     host: ArrayLike,
-    guest: ArrayLike,
+    guests: Sequence[ArrayLike],
     rng: np.random.Generator,
-    penalties: Sequence[float] = PENALTIES,
     *,
     groups: ArrayLike | None = None,
-    folds: int = 5,
+    covers: int = 1,
     patches: int = 6,
     dimension: int = 16,
-) -> PenaltyCurve:
-    """Score `Sheaf.fit` at each penalty. Each fold refits the components and the cover."""
-    if not len(penalties):
-        raise LrhnbError("Give at least one penalty to score.")
-    host, guest = as_pair(host, guest)
-    fold_of_row = assign_folds(related_rows(host, guest, groups=groups), folds, rng)
-    errors = []
-    for fold in track(range(folds), "Folds"):
-        out = fold_of_row == fold
-        sheaf = build_sheaf(host[~out], guest[~out], rng, patches=patches, dimension=dimension)
-        held_out = sheaf.locate(host[out], guest[out])
-        errors.append([held_out.errors(sheaf.fit(penalty)).mean() for penalty in penalties])
-    return PenaltyCurve(np.array(penalties), np.array(errors))
+    nulls: int = 999,
+) -> list[list[GluingTest]]:
+    """`gluing_test` of each guest on each of several covers, as `result[guest][cover]`.
+
+    The work at the host's full width is done once, and the guests share their covers and flips.
+    """
+    if not 1 <= nulls <= MAX_NULLS or covers < 1:
+        raise LrhnbError(f"Choose from 1 to {MAX_NULLS} nulls, and at least 1 cover.")
+    host = as_cloud(host, "The host array")
+    atlases = sheaves(host, guests, rng, patches=patches, dimension=dimension)
+    first = next(atlases)
+    group_of_row = related_rows(host, *map(np.asarray, guests), groups=groups)
+    _check_groups(group_of_row)
+    basis, distinct = affine_basis(host), len(distinct_rows(host))
+    if distinct < rows_needed(basis.shape[1] - 1, patches, dimension):
+        raise UnmeasurableError(
+            f"A global map on {host.shape[1]} features and local maps in {patches} patches fit "
+            f"{distinct} distinct rows too well, whatever they hold. Pass "
+            f"{rows_needed(host.shape[1], patches, dimension)} or more, such as aligned tokens "
+            "with their texts as `groups`."
+        )
+    residuals = [_residuals(sheaf.sample.targets, basis) for sheaf in first]
+    noises = at_full_size(residuals, basis, group_of_row)
+    tests: list[list[GluingTest]] = [[] for _ in guests]
+    for atlas in track(islice(chain([first], atlases), covers), "Covers", covers):
+        # Both fits are linear, so one matrix takes any flipped noise straight to its local maps.
+        local = np.concatenate(atlas[0].smoother())
+        both = (local - local @ basis @ basis.T).reshape(patches, -1, len(host))
+        flips = [rng.integers(2, size=group_of_row.max() + 1) == 0 for _ in range(nulls)]
+        for row, sheaf, left, noise in zip(tests, atlas, residuals, noises, strict=True):
+            flipped = (noise * (1.0 - 2 * flip)[group_of_row, None] for flip in flips)
+            null = np.array([sheaf.edge_energies(both @ each) for each in flipped])
+            row.append(GluingTest(sheaf, left, both @ left, null))
+    return tests
+
+
+def _check_groups(group_of_row: Ints) -> None:
+    sizes = np.bincount(group_of_row)
+    if len(sizes) < MIN_GROUPS:
+        raise UnmeasurableError(
+            f"The rows form {len(sizes)} independent groups, and sign flips need {MIN_GROUPS}. "
+            "Add texts."
+        )
+    if sizes.max() > MAX_GROUP:
+        raise LrhnbError(f"A group has over {MAX_GROUP} rows. Take fewer rows from each.")
+
+
+def _residuals(targets: Floats, basis: Floats) -> Floats:
+    left = targets - basis @ (basis.T @ targets)
+    # Rounding errors have patterns, but they are no obstruction.
+    return left * (np.square(left).sum() >= RANK_TOLERANCE * np.square(targets).sum())

@@ -6,6 +6,7 @@ predictions on the overlap, and restriction is evaluation there. A section gives
 patch, as an array of shape (patches, inputs + 1, outputs).
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,12 +17,16 @@ from sklearn.cluster import KMeans
 
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.checks import as_pair
+from lrhnb.geometry.checks import as_cloud, as_pair
 from lrhnb.geometry.pca import RANK_TOLERANCE, Pca, fit_pca, standardisation
 
 MAX_ROWS = 200_000
 #: The most rows that the Laplacian may have: patches × (dimension + 1).
 MAX_UNKNOWNS = 2048
+
+
+class UnmeasurableError(LrhnbError):
+    """The rows are too few to tell a global map from local ones."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,9 @@ class Sheaf:
     def locate(self, host: ArrayLike, guest: ArrayLike) -> Sample:
         """Other paired rows, in this sheaf's coordinates and patches."""
         host, guest = as_pair(host, guest, min_rows=1)
-        return _located(self.host, self.guest, self.centres, host, guest)
+        coordinates = self.host.transform(host)
+        inputs, targets = _inputs(self.host, coordinates), _targets(self.guest, guest)
+        return Sample(inputs, targets, _nearest_two(coordinates, self.centres))
 
     def laplacian(self) -> Floats:
         """L = δᵀδ, of side patches × (inputs + 1). It acts on each output coordinate alike."""
@@ -132,29 +139,48 @@ def build_sheaf(
 
     Each side is standardised and reduced to `dimension` principal components, or to its rank.
     """
+    return next(sheaves(host, [guest], rng, patches=patches, dimension=dimension))[0]
+
+
+def sheaves(
+    host: ArrayLike,
+    guests: Sequence[ArrayLike],
+    rng: np.random.Generator,
+    *,
+    patches: int,
+    dimension: int,
+) -> Iterator[list[Sheaf]]:
+    """`build_sheaf` of each guest on one cover, then on another, and so on, from one PCA each."""
     if patches < 2 or dimension < 1 or patches * (dimension + 1) > MAX_UNKNOWNS:
         raise LrhnbError(
             f"Choose at least 2 patches and 1 dimension, with patches × (dimension + 1) at most "
             f"{MAX_UNKNOWNS}."
         )
-    host, guest = as_pair(host, guest)
+    host = as_cloud(host, "The host array")
     if len(host) > MAX_ROWS:
         raise LrhnbError(f"{len(host):,} rows exceed the limit of {MAX_ROWS:,}. Subsample.")
-    host_map, guest_map = standardised_pca(host, dimension), standardised_pca(guest, dimension)
+    guest_maps = [standardised_pca(as_pair(host, guest)[1], dimension) for guest in guests]
+    targets = list(map(_targets, guest_maps, guests))
+    host_map = standardised_pca(host, dimension)
     coordinates = host_map.transform(host)
-    distinct, needed = len(np.unique(coordinates, axis=0)), patches * (host_map.dimension + 1)
+    inputs = _inputs(host_map, coordinates)
+    distinct, needed = len(np.unique(coordinates, axis=0)), patches * inputs.shape[1]
     if distinct < needed:
-        raise LrhnbError(
+        raise UnmeasurableError(
             f"{patches} patches in {host_map.dimension} dimensions need {needed} distinct rows, "
             f"and there are {distinct}. Add rows, or lower the patches or the dimension."
         )
-    means = KMeans(patches, n_init=4, random_state=rng.integers(2**31)).fit(coordinates)
-    centres = means.cluster_centers_
-    sample = _located(host_map, guest_map, centres, host, guest)
-    edges, edge_of_row = np.unique(sample.patches, axis=0, return_inverse=True)
-    shared = (sample.inputs[edge_of_row == edge] for edge in range(len(edges)))
-    overlaps = np.array([inputs.T @ inputs for inputs in shared]) / len(host)
-    return Sheaf(host_map, guest_map, centres, sample, edges, overlaps)
+    while True:
+        means = KMeans(patches, n_init=4, random_state=rng.integers(2**31)).fit(coordinates)
+        centres = means.cluster_centers_
+        patches_of_row = _nearest_two(coordinates, centres)
+        edges, edge_of_row = np.unique(patches_of_row, axis=0, return_inverse=True)
+        shared = (inputs[edge_of_row == edge] for edge in range(len(edges)))
+        overlaps = np.array([rows.T @ rows for rows in shared]) / len(host)
+        yield [
+            Sheaf(host_map, pca, centres, Sample(inputs, side, patches_of_row), edges, overlaps)
+            for pca, side in zip(guest_maps, targets, strict=True)
+        ]
 
 
 def standardised_pca(cloud: Floats, dimension: int) -> Pca:
@@ -165,10 +191,13 @@ def standardised_pca(cloud: Floats, dimension: int) -> Pca:
     return replace(pca, mean=mean, forward=forward, backward=backward)
 
 
-def _located(host_map: Pca, guest_map: Pca, centres: Floats, host: Floats, guest: Floats) -> Sample:
-    coordinates = host_map.transform(host)
-    return Sample(
-        np.column_stack([coordinates / np.sqrt(host_map.variances), np.ones(len(host))]),
-        guest_map.transform(guest) / np.sqrt(guest_map.variances.sum()),
-        np.sort(cdist(coordinates, centres).argsort(axis=1)[:, :2], axis=1),
-    )
+def _inputs(pca: Pca, coordinates: Floats) -> Floats:
+    return np.column_stack([coordinates / np.sqrt(pca.variances), np.ones(len(coordinates))])
+
+
+def _targets(pca: Pca, guest: ArrayLike) -> Floats:
+    return pca.transform(guest) / np.sqrt(pca.variances.sum())
+
+
+def _nearest_two(coordinates: Floats, centres: Floats) -> Ints:
+    return np.sort(cdist(coordinates, centres).argsort(axis=1)[:, :2], axis=1)

@@ -1,20 +1,70 @@
-"""Train a sheaf's local maps by gradient descent, with a contrastive loss in each patch."""
+"""How tightly should local maps be glued? Held-out scores, of least squares and of training."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from torch.nn.functional import cross_entropy
 
 from lrhnb.arrays import Bools, Floats, Ints
 from lrhnb.errors import LrhnbError
+from lrhnb.geometry.checks import as_cloud, as_pair, assign_folds, related_rows
 from lrhnb.geometry.homology import barcode
-from lrhnb.geometry.sheaf import Sample, Sheaf
+from lrhnb.geometry.sheaf import Sample, Sheaf, sheaves
 from lrhnb.progress import track
 
 #: Held-out rows past this many are not scored, since retrieval and loops grow as its square.
 MAX_SCORED = 400
+PENALTIES = (0.0, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, np.inf)
+
+
+@dataclass(frozen=True)
+class PenaltyCurve:
+    """Held-out squared error against the penalty, in units of the targets' variance."""
+
+    penalties: Floats
+    errors: Floats  #: (folds, penalties)
+
+    @property
+    def gain(self) -> float:
+        """The share of the last penalty's error that the best one saves."""
+        means = self.errors.mean(axis=0)
+        return float(1 - means.min() / means[-1])
+
+    @property
+    def best(self) -> float:
+        return float(self.penalties[self.errors.mean(axis=0).argmin()])
+
+
+def cross_validate_penalty(
+    host: ArrayLike,
+    guests: Sequence[ArrayLike],
+    rng: np.random.Generator,
+    penalties: Sequence[float] = PENALTIES,
+    *,
+    groups: ArrayLike | None = None,
+    folds: int = 5,
+    patches: int = 6,
+    dimension: int = 16,
+) -> list[PenaltyCurve]:
+    """Score `Sheaf.fit` at each penalty, for each guest. Each fold refits components and cover."""
+    if not len(penalties):
+        raise LrhnbError("Give at least one penalty to score.")
+    host = as_cloud(host, "The host array")
+    sides = [as_pair(host, guest)[1] for guest in guests]
+    fold_of_row = assign_folds(related_rows(host, *sides, groups=groups), folds, rng)
+    errors = np.empty((len(sides), folds, len(penalties)))
+    for fold in track(range(folds), "Folds"):
+        out = fold_of_row == fold
+        seen = [side[~out] for side in sides]
+        atlas = next(sheaves(host[~out], seen, rng, patches=patches, dimension=dimension))
+        for scores, sheaf, side in zip(errors, atlas, sides, strict=True):
+            held_out = sheaf.locate(host[out], side[out])
+            scores[fold] = [held_out.errors(sheaf.fit(penalty)).mean() for penalty in penalties]
+    return [PenaltyCurve(np.array(penalties), scores) for scores in errors]
 
 
 @dataclass(frozen=True)
@@ -43,7 +93,6 @@ class Training:
     steps: Ints
     energy: Floats  #: the mean squared disagreement between a row's two patches
     h1_bars: Ints  #: loops among the midpoints of each prediction and its target
-    largest_ratio: Floats  #: the largest death / birth among those loops
     retrieved: Bools  #: (checkpoints, rows), whether the target nearest a prediction is its own
 
     @property
@@ -120,9 +169,9 @@ def _contrastive(predicted: torch.Tensor, actual: torch.Tensor, temperature: flo
     return cross_entropy(logits, torch.arange(len(logits), device=logits.device), reduction="sum")
 
 
-def _scores(held_out: Sample, rows: Ints, section: Floats) -> tuple[float, int, float, Bools]:
+def _scores(held_out: Sample, rows: Ints, section: Floats) -> tuple[float, int, Bools]:
     predicted, targets = held_out.predictions(section)[rows].mean(axis=1), held_out.targets[rows]
     bars = barcode((predicted + targets) / 2)
     distances = cdist(predicted, targets)
     retrieved = distances.diagonal() <= distances.min(axis=1)
-    return held_out.disagreement(section).mean(), len(bars.h1), bars.largest_ratio, retrieved
+    return held_out.disagreement(section).mean(), len(bars.h1), retrieved

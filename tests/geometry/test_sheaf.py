@@ -4,10 +4,18 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.gluing import UnmeasurableError, cross_validate_penalty, gluing_test
+from lrhnb.geometry.gluing import UnmeasurableError, gluing_test, gluing_tests
+from lrhnb.geometry.regression import affine_basis, at_full_size
 from lrhnb.geometry.shapes import twisted_guest
 from lrhnb.geometry.sheaf import build_sheaf
-from lrhnb.geometry.sheaf_training import Schedule, train_sheaf
+from lrhnb.geometry.sheaf_training import Schedule, cross_validate_penalty, train_sheaf
+from tests.geometry.worlds import (
+    clustered,
+    noisy_copy,
+    refit_every_null,
+    tokens_of_texts,
+    uneven_rows,
+)
 
 SMALL = {"patches": 4, "dimension": 4}
 
@@ -17,17 +25,8 @@ def rng():
     return np.random.default_rng(0)
 
 
-def clustered(rng, rows=300, width=20):
-    """Not Gaussian, and wider than the stalks, so that truncation fakes an obstruction."""
-    points = (
-        rng.normal(size=(rows, width)) + rng.normal(size=(8, width))[rng.integers(8, size=rows)]
-    )
-    return (points / np.sqrt(np.arange(1, width + 1))) @ rng.normal(size=(width, width))
-
-
 def pair(rng, twist=0.0, noise=0.3, **shape):
-    host = clustered(rng, **shape)
-    return host, twisted_guest(host, twist, noise, rng)
+    return noisy_copy(rng, twist=twist, noise=noise, **shape)[:2]
 
 
 def test_the_three_forms_of_the_energy_agree(rng):
@@ -67,18 +66,20 @@ def test_the_fit_solves_the_stacked_least_squares_problem(rng, penalty):
     assert sheaf.fit(1e7) == pytest.approx(sheaf.fit(np.inf), abs=1e-5)
 
 
-def test_a_twist_is_found_and_prefers_a_finite_penalty(rng):
+def test_a_twist_is_found(rng):
     host, guest = pair(rng, twist=1)
     result = gluing_test(host, guest, rng, nulls=99, **SMALL)
     assert result.p_value == 0.01
     assert result.energy_ratio > 2
     assert result.row_energies.mean() == pytest.approx(result.energy)
-    assert cross_validate_penalty(host, guest, rng, **SMALL).best < 10
 
 
-def test_cross_validation_glues_when_the_map_is_global(rng):
-    curve = cross_validate_penalty(*pair(rng, width=4), rng, (0, np.inf), **SMALL)
-    assert curve.best == np.inf
+def test_cross_validation_glues_a_global_map_and_frees_a_twist(rng):
+    host, straight = pair(rng, width=4)
+    guests = [straight, twisted_guest(host, 1, 0.3, rng)]
+    glued, free = cross_validate_penalty(host, guests, rng, (0, np.inf), **SMALL)
+    assert (glued.best, glued.gain, free.best) == (np.inf, 0, 0)
+    assert free.gain > 0.1
 
 
 def test_the_obstruction_is_placed_where_the_map_bends(rng):
@@ -90,24 +91,68 @@ def test_the_obstruction_is_placed_where_the_map_bends(rng):
     assert (result.edge_p_values > 0.05).sum() >= 4
 
 
-def uneven_rows(rng):
-    sizes = np.exp(0.4 * rng.normal(size=(150, 1)))
-    host, guest = pair(rng, rows=150, width=100)
-    return host * sizes, guest * sizes, None
+def test_the_basis_spans_the_affine_functions_of_a_redundant_host(rng):
+    host, targets = clustered(rng), rng.normal(size=(300, 3))
+    redundant = np.column_stack([1e6 * host, host @ rng.normal(size=(20, 9)), np.full(300, 0.1)])
+    basis, design = affine_basis(redundant), np.column_stack([host, np.ones(300)])
+    assert basis.T @ basis == pytest.approx(np.eye(21), abs=1e-9)
+    assert basis @ basis.T @ targets == pytest.approx(design @ np.linalg.lstsq(design, targets)[0])
 
 
-def tokens_of_texts(rng):
-    text = np.arange(180) // 6
-    host, noise = clustered(rng, 180, 50), rng.normal(size=(180, 50))
-    host += 2 * host[::6][text]
-    return host, host + noise + 2 * noise[::6][text], text
+@pytest.mark.parametrize("width", [20, 100])
+def test_restored_noise_would_leave_residuals_of_the_observed_size(rng, width):
+    basis = affine_basis(uneven_rows(rng, 200, width)[0])
+    leave = np.eye(200) - basis @ basis.T
+    residuals = leave @ (rng.normal(size=(200, 400)) * rng.uniform(1, 3, (200, 1)))
+    [noise] = at_full_size([residuals], basis, np.arange(200))
+    observed = np.vecdot(residuals, residuals)
+    plain, restored = (
+        np.abs(leave**2 @ variances - observed).sum() / observed.sum()
+        for variances in (observed / leave.diagonal(), np.vecdot(noise, noise))
+    )
+    assert restored < 0.002 < 0.02 < plain
 
 
-@pytest.mark.parametrize("world", [lambda rng: (*pair(rng), None), uneven_rows, tokens_of_texts])
-def test_the_null_has_the_size_of_the_energy_under_a_global_map(rng, world):
+def test_the_null_equals_refitting_every_flip(rng):
+    host, guest, text = tokens_of_texts(rng, 180, 50)
+    ours, plain = (
+        way(host, guest, np.random.default_rng(1), groups=text, nulls=9, **SMALL)
+        for way in (gluing_test, refit_every_null)
+    )
+    assert ours.null == pytest.approx(plain)
+
+
+def test_guests_and_covers_tested_together_equal_those_tested_alone(rng):
+    host, guest = pair(rng, twist=1)
+    guests = [guest, host[:, :3] ** 2]
+    together = gluing_tests(host, guests, np.random.default_rng(1), covers=2, nulls=9, **SMALL)
+    for guest, tests in zip(guests, together, strict=True):
+        rng = np.random.default_rng(1)
+        for test in tests:
+            alone = gluing_test(host, guest, rng, nulls=9, **SMALL)
+            assert np.r_[test.energy, test.null] == pytest.approx(np.r_[alone.energy, alone.null])
+
+
+def test_rounding_and_the_signs_of_features_do_not_move_the_test(rng):
+    *clouds, text = tokens_of_texts(rng, 180, 50)
+    moved = [c * rng.choice([-1, 1], 50) * (1 + 1e-6 * rng.normal(size=c.shape)) for c in clouds]
+    first, second = (
+        gluing_test(*each, np.random.default_rng(1), groups=text, nulls=9, **SMALL)
+        for each in (clouds, moved)
+    )
+    assert np.r_[second.energy, second.null] == pytest.approx(
+        np.r_[first.energy, first.null], rel=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("world", "rows", "width"),
+    [(noisy_copy, 300, 20), (uneven_rows, 150, 100), (tokens_of_texts, 180, 50)],
+)
+def test_the_null_has_the_size_of_the_energy_under_a_global_map(rng, world, rows, width):
     results = [
         gluing_test(host, guest, rng, groups=groups, nulls=19, **SMALL)
-        for host, guest, groups in (world(rng) for _ in range(30))
+        for host, guest, groups in (world(rng, rows, width) for _ in range(30))
     ]
     assert 0.75 < np.mean([result.energy_ratio for result in results]) < 1.1
     assert sum(result.p_value <= 0.05 for result in results) <= 3
@@ -133,6 +178,10 @@ def test_too_few_rows_are_unmeasurable_and_copies_do_not_help(rng):
     host, guest = pair(rng, rows=60, width=80)
     with pytest.raises(UnmeasurableError, match="aligned tokens"):
         gluing_test(np.tile(host, (5, 1)), np.tile(guest, (5, 1)), rng, **SMALL)
+    with pytest.raises(UnmeasurableError, match="102 distinct rows"):
+        gluing_test(host, guest, rng)
+    with pytest.raises(UnmeasurableError, match="204 or more"):
+        gluing_test(*pair(rng, rows=125), rng)
     with pytest.raises(UnmeasurableError, match="3 independent groups"):
         gluing_test(*pair(rng), rng, groups=np.arange(300) % 3, **SMALL)
 
@@ -186,6 +235,7 @@ def test_training_on_shuffled_pairs_retrieves_nothing(rng):
         (lambda h, g, rng: build_sheaf(h[:50], g[:50], rng), "distinct rows"),
         (lambda h, g, rng: build_sheaf(*[np.ones((200_001, 1))] * 2, rng), "limit"),
         (lambda h, g, rng: build_sheaf(h, g, rng).fit(-1), "penalty"),
+        (lambda h, g, rng: twisted_guest(h[:, :2], 1, 0, rng), "3 dimensions"),
         (lambda h, g, rng: Schedule(steps=0), "positive"),
     ],
 )
