@@ -4,8 +4,7 @@ import gudhi
 import numpy as np
 
 from benchmarks.harness import report, report_speedup, seconds
-from lrhnb.geometry.homology import barcode
-from lrhnb.geometry.loops import loop_test
+from lrhnb.geometry.homology import barcode, loop_test
 from lrhnb.geometry.shapes import circle, hidden, torus
 
 RANKS = np.arange(1.0, 65)

@@ -9,17 +9,17 @@
 # %% [markdown]
 # # Curvature and Ricci flow: what shape is the common space?
 #
-# The chapter on alignment left us a cloud: one point for each text on which the two models agree.
-# The paper treats that cloud as a curved space. It measures the curvature at every point, smooths
-# the most curved places with a flow, and later lets curvature decide when one model should consult
-# the other. So we need to know what the curvature of a finite cloud is, and what it looks like when
-# the cloud has no structure at all.
+# Chapter 9 left us a cloud, the fibre product: one point $z_i$ for each text on which the two
+# models agree. The paper treats that cloud as a curved space. It measures the curvature at every
+# point, smooths the most curved places with a flow, and later lets curvature decide when one model
+# should consult the other. So we need to know what the curvature of a finite cloud is, and what it
+# looks like when the cloud has no structure at all.
 #
 # > **The paper reports** a curvature of 1.0000 at every point, with variance 0.0000, and reads it
 # > as a flat, highly connected substrate that the two models share.
-# >
-# > **If the cloud has no shape of its own,** it will have the curvature of a Gaussian cloud with
-# > the same covariance.
+#
+# If the cloud has no shape of its own, it will have the curvature of a Gaussian cloud with the same
+# covariance.
 
 # %% tags=["parameters"]
 format = 1
@@ -51,13 +51,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("ricci_flow", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import warnings
 
 import numpy as np
@@ -73,34 +73,46 @@ from lrhnb.geometry.curvature import curvature, forman, lin_lu_yau, ollivier, tw
 from lrhnb.geometry.embedding import shared_umap
 from lrhnb.geometry.flow import run_flow
 from lrhnb.geometry.graph import neighbour_graph
-from lrhnb.geometry.shapes import gaussian_twin, sphere, torus
-from lrhnb.geometry.textbook_graphs import textbook_graphs
+from lrhnb.geometry.shapes import gaussian_twin, sphere, textbook_graphs, torus
 from lrhnb.report.chapter import Claim
 from lrhnb.report.display import draw, say, show
 
 settings = parameters.ricci_flow
-k = settings.neighbours
+k, eta, steps = settings.neighbours, settings.eta, settings.steps
 
 # %% [markdown]
 # ## Curvature without calculus
 #
 # Stand at two nearby places $i$ and $j$, and draw a small disc around each. On a plane, one disc
-# slides onto the other with every grain of it travelling the distance $d(i, j)$. On a sphere,
-# parallel paths converge, so the average grain travels less. On a saddle they diverge, and it
-# travels more. That difference is Ricci curvature, and Ollivier saw that it needs no derivatives,
-# only distances.
+# slides onto the other with every grain of it travelling just the distance from $i$ to $j$. On a
+# sphere, parallel paths converge, so the average grain travels less. On a saddle they diverge, and
+# it travels more. That difference is **Ricci curvature**, and Ollivier saw that it needs no
+# derivatives, only distances.
 #
-# On a graph, the disc around $i$ is $m_i$, a unit of mass spread evenly over the neighbours of $i$.
-# The distance $d$ is the length of the shortest path. The earth mover's distance $W_1(m_i, m_j)$ is
-# the least total of mass times distance that turns one pile into the other. The curvature of an
-# edge is then
+# On a graph, the disc around $i$ is $m_i$, a unit of mass spread evenly over the neighbours of $i$,
+# and $\operatorname{dist}(i, j)$ is the length of the shortest path. The **earth mover's distance**
+# $\operatorname{EMD}(m_i, m_j)$ is the least total of mass times distance that turns one pile into
+# the other. It is chapter 9's transport problem with no blur. The curvature of an edge is then
 #
-# $$\kappa(i, j) = 1 - \frac{W_1(m_i, m_j)}{d(i, j)}.$$
+# $$\operatorname{Ric}(i, j) = 1 - \frac{\operatorname{EMD}(m_i, m_j)}{\operatorname{dist}(i, j)}.$$
 #
+# (The paper writes $\kappa$, which is our steering magnitude.)
+
+
+# %%
+def ricci_of_edge(graph, i, j):
+    lengths = graph.adjacency()
+    around_i, around_j = lengths[[i]].indices, lengths[[j]].indices
+    m_i, m_j = ot.unif(len(around_i)), ot.unif(len(around_j))
+    emd = ot.emd2(m_i, m_j, dijkstra(lengths, indices=around_i)[:, around_j])
+    return 1 - emd / dijkstra(lengths, indices=i)[j]
+
+
+# %% [markdown]
 # It is positive when the neighbourhoods are closer than their centres, zero when they are just as
 # far, and negative when they are farther. Here are four edges that you can work out by hand.
 
-# %%
+# %% tags=["hide-input"]
 examples = textbook_graphs()
 draw(
     figures.transport_problems(examples),
@@ -110,61 +122,61 @@ draw(
 
 # %% [markdown]
 # In the complete graph on six nodes, four fifths of the mass is already in place, and the last
-# fifth moves one step: $\kappa = 4/5$. On the cycle and the grid, the whole pile slides one step:
-# $\kappa = 0$. In the tree there is no way across but the edge itself, and the best plan costs
-# $5/3$: $\kappa = -2/3$. Triangles push curvature up, and bottlenecks push it down.
+# fifth moves one step, so the curvature is $4/5$. On the cycle and the grid the whole pile slides
+# one step, and it is 0. In the tree there is no way across but the edge itself: the best plan costs
+# $5/3$, and the curvature is $-2/3$. Triangles push curvature up, and bottlenecks push it down.
 #
-# Two relatives are in common use. Lin, Lu and Yau leave nearly all of the mass on the node, and
-# rescale. Forman's version moves no mass, and with unit lengths is $4 - \deg i - \deg j$.
+# The package's `ollivier` does what our function does, for all the edges at once. Two relatives are
+# in common use. Lin, Lu and Yau leave nearly all of the mass on the node, and rescale. Forman's
+# version moves no mass, and with unit lengths is $4 - \deg i - \deg j$.
 
-# %%
+# %% tags=["hide-input"]
 methods = {"Ollivier": ollivier, "Lin–Lu–Yau": lin_lu_yau, "Forman": forman}
-worked = [
+worked = pd.DataFrame(
     {"graph": name, "by hand": float(example.exact)}
-    | {label: method(example.graph)[0].round(12) for label, method in methods.items()}
+    | {"our function": ricci_of_edge(example.graph, *example.graph.edges[0])}
+    | {label: method(example.graph)[0] for label, method in methods.items()}
     for name, example in examples.items()
-]
-show(pd.DataFrame(worked))
+)
+show(worked.round(12))
 
 # %% [markdown]
 # ## From a cloud to a graph
 #
 # A cloud has no edges, so we must choose some. We scale each point to unit length, and join two
 # points when either is among the other's $k$ nearest. An edge is as long as the straight line
-# between its ends, and a point's curvature $\kappa_i$ is the mean over its edges.
+# between its ends, and a point's curvature $\operatorname{Ric}_i$ is the mean over its edges. The
+# function `curvature` takes those steps.
 #
-# Before trusting this on activations, try it where the answer is known. A sphere is positively
+# Before trusting it on activations, try it where the answer is known. A sphere is positively
 # curved. The product of two circles, a torus, is exactly flat. The third cloud is noise in 50
 # dimensions, which the scaling puts on a sphere too.
 
 # %%
 rng = parameters.rng("known shapes")
-shapes = {
-    "Sphere": sphere(500, rng),
-    "Flat torus": torus(500, rng),
-    "Noise in 50 dimensions": rng.normal(size=(500, 50)),
-}
-sizes = pd.Index([5, 10, 20, 30], name="k")
-means = pd.DataFrame(
-    {
-        name: [cached(curvature)(points, size).of_points.mean() for size in sizes]
-        for name, points in shapes.items()
-    },
-    index=sizes,
-)
+shapes = {"sphere": sphere(500, rng), "flat torus": torus(500, rng)}
+shapes["noise in 50 dimensions"] = noise = rng.normal(size=(500, 50))
+
+
+# %%
+def mean_ricci(points, k, method=ollivier):
+    return cached(curvature)(points, k, method=method).of_points.mean()
+
+
+sizes = [5, 10, 20, 30]
+by_size = {name: [mean_ricci(points, size) for size in sizes] for name, points in shapes.items()}
+
+# %% tags=["hide-input"]
+means = pd.DataFrame(by_size, pd.Index(sizes, name="k"))
 draw(
     figures.curvature_by_neighbours(means),
     alt="Mean curvature against the number of neighbours for a sphere, a flat torus and noise. The "
     "two surfaces stay close to zero, and noise is far below it.",
 )
 show(chapter.table("curvature_shapes", means.reset_index()), fold="The numbers behind the figure")
-
-# %%
-on_sphere, on_torus, on_noise = means.loc[10]
 say(
-    f"With 10 neighbours the sphere has {on_sphere:.3f}, the flat torus {on_torus:.3f} and noise "
-    f"{on_noise:.2f}. With 30 they have {means.iloc[-1, 0]:.3f}, {means.iloc[-1, 1]:.3f} and "
-    f"{means.iloc[-1, 2]:.2f}."
+    "With 10 neighbours the sphere has {:.3f}, the flat torus {:.3f} and noise {:.2f}. With 30 "
+    "they have {:.3f}, {:.3f} and {:.2f}.".format(*means.loc[10], *means.loc[30])
 )
 
 # %% [markdown]
@@ -175,127 +187,112 @@ say(
 #
 # ## The fibre product against its null
 #
-# Our null is the cloud's *Gaussian twin*: as many points, with exactly the same mean and
+# Our null is the cloud's **Gaussian twin**: as many points, with exactly the same mean and
 # covariance, and nothing else in common. Whatever differs is due to clusters, bends or other
 # structure that second moments miss.
 
 # %%
-pair = inputs.pair
-cloud, kept = pair.fibre.cloud, pair.fibre.kept
-found = len(distinct_rows(cloud)) > 2 * k
-if not found:
+cloud, kept = inputs.pair.fibre.cloud, inputs.pair.fibre.kept
+found = len(distinct_rows(cloud)) > 2 * k  # An empty mask is a result, and leaves no cloud.
+if found:
+    measured = cached(curvature)(cloud, k)
+    ricci = measured.of_points
+    null = cached(twin_curvatures)(cloud, parameters.rng("curvature null"), settings.nulls, k)
+
+# %% tags=["hide-input"]
+edges = pd.DataFrame(columns=["i", "j", "curvature"])
+if found:
+    edges = pd.DataFrame(kept[measured.edges], columns=["i", "j"])
+    edges["curvature"] = measured.of_edges
+    draw(
+        figures.curvature_against_null(ricci, null),
+        alt="Histograms of the curvature of the points of the fibre product, and of its Gaussian "
+        "twins in grey. A dashed line at 1 marks the paper's value.",
+        headline=True,
+    )
+    say(
+        f"The points run from {ricci.min():.2f} to {ricci.max():.2f}, with mean {ricci.mean():.3f} "
+        f"and SD {ricci.std():.3f}. A twin has mean {null.mean():.3f} and SD "
+        f"{null.std(axis=1).mean():.3f}. As a check, the first of the {len(edges)} edges has "
+        f"{measured.of_edges[0]:.4f}, and our own function gives it "
+        f"{ricci_of_edge(measured.graph, *measured.graph.edges[0]):.4f}."
+    )
+else:
     obstacle = (
         f"The mask kept {len(kept)} rows, too few for a graph of {k} neighbours."
         if len(kept)
         else "No common submanifold was found: the mask is empty, so there is no cloud to measure."
     )
     say(f"**{obstacle}** The steps below that need the cloud are skipped.")
-
-# %%
-edges = pd.DataFrame(columns=["i", "j", "curvature"])
-if found:
-    measured = cached(curvature)(cloud, k)
-    kappa = measured.of_points
-    null = cached(twin_curvatures)(cloud, parameters.rng("curvature null"), settings.nulls, k)
-    i, j = kept[measured.edges].T
-    edges = pd.DataFrame({"i": i, "j": j, "curvature": measured.of_edges})
-    draw(
-        figures.curvature_against_null(kappa, null),
-        alt="Histograms of the curvature of the points of the fibre product, and of its Gaussian "
-        "twins in grey. A dashed line at 1 marks the paper's value.",
-        headline=True,
-    )
 edges = chapter.table("curvature", edges)
-
-# %%
-if found:
-    null_means = null.mean(axis=1)
-    place = ["below", "within", "above"][
-        int(kappa.mean() >= null_means.min()) + int(kappa.mean() > null_means.max())
-    ]
-    finding = (
-        f"The {len(cloud)} points have mean curvature {kappa.mean():.3f} and SD {kappa.std():.3f}. "
-        f"That mean is {place} the range of {len(null)} Gaussian twins, {null_means.min():.3f} to "
-        f"{null_means.max():.3f}."
-    )
-    say(
-        f"{finding} Within a twin the SD is {null.std(axis=1).mean():.3f}. The most curved point "
-        f"of the cloud has {kappa.max():.2f}."
-    )
 
 # %% [markdown]
 # How much of that is convention? Change $k$ or the definition, for the cloud and for one twin. The
 # comparison within a row is meaningful. A comparison between rows, or between two papers that chose
 # differently, is not.
 
-# %%
+# %% tags=["hide-input"]
 if found:
     twin = gaussian_twin(cloud, parameters.rng("twin"))
-    both = {"fibre product": cloud, "Gaussian twin": twin}
-    choices = [("Ollivier", size) for size in (k // 2, k, 2 * k)] + [
-        ("Lin–Lu–Yau", k),
-        ("Forman", k),
-    ]
+    choices = [("Ollivier", size) for size in (k // 2, k, 2 * k)]
     conventions = pd.DataFrame(
-        {"definition": name, "k": size}
-        | {
-            label: cached(curvature)(points, size, method=methods[name]).of_points.mean()
-            for label, points in both.items()
+        {
+            "definition": name,
+            "k": size,
+            "fibre product": mean_ricci(cloud, size, methods[name]),
+            "Gaussian twin": mean_ricci(twin, size, methods[name]),
         }
-        for name, size in choices
+        for name, size in [*choices, ("Lin–Lu–Yau", k), ("Forman", k)]
     )
     show(chapter.table("curvature_conventions", conventions))
 
 # %% [markdown]
 # ## How a constant 1.0000 can arise
 #
-# Look again at the definition. $\kappa = 1$ is not flat: flat is 0. It is the largest value
-# possible, and it needs $W_1 = 0$, so that $m_i$ and $m_j$ are the same pile. With no mass on the
-# node itself that cannot happen, because $m_i$ has mass on $j$ and $m_j$ has none. Even a complete
-# graph on the paper's 241 points reaches only $239/240 = 0.9958$.
+# Look again at the definition. A curvature of 1 is not flat: flat is 0. It is the largest value
+# possible, and it needs an earth mover's distance of 0, so that $m_i$ and $m_j$ are the same pile.
+# With no mass on the node itself that cannot happen, because $m_i$ has mass on $j$ and $m_j$ has
+# none. Even a complete graph on the paper's 241 points reaches only $239/240 = 0.9958$.
 #
 # We do not have the paper's code, so we cannot say what produced its figure. But three easy slips
-# each give exactly that figure, and we can run them on pure noise. Each takes the $k$ nearest
-# neighbours of both ends, with even weights.
+# each give exactly that figure, and we can run them on our pure noise. Each puts the even mass $m$
+# on the 10 nearest neighbours of both ends.
 
 # %%
-graph = neighbour_graph(shapes["Noise in 50 dimensions"], 10)
-d, nearest, weights = dijkstra(graph.adjacency()), graph.nearest, np.full(10, 1 / 10)
+graph, m = neighbour_graph(noise, 10), ot.unif(10)
+dist = dijkstra(graph.adjacency())
 
 
-def between(i, j):
-    return d[np.ix_(nearest[i], nearest[j])]
+def costs(i, j):
+    return dist[np.ix_(graph.nearest[i], graph.nearest[j])]
 
 
-transports = {
-    "Exact transport": lambda i, j: ot.emd2(weights, weights, between(i, j)),
-    "The weights compared with themselves": lambda i, j: wasserstein_distance(weights, weights),
-    "The costs of i's neighbours to i's": lambda i, j: ot.emd2(weights, weights, between(i, i)),
-    "Sinkhorn with too small an ε": lambda i, j: ot.sinkhorn2(
-        weights, weights, between(i, j), 1e-4
-    ),
+# %%
+emds = {
+    "exact transport": lambda i, j: ot.emd2(m, m, costs(i, j)),
+    "the masses compared as lists": lambda i, j: wasserstein_distance(m, m),
+    "the costs of i's neighbours to i's": lambda i, j: ot.emd2(m, m, costs(i, i)),
+    "Sinkhorn with too small an ε": lambda i, j: ot.sinkhorn2(m, m, costs(i, j), 1e-4),
 }
 with warnings.catch_warnings(action="ignore"):  # A warning is all that the underflow gives.
-    slips = pd.DataFrame(
-        {
-            name: [1 - w1(i, j) / d[i, j] for i, j in graph.edges[::20]]
-            for name, w1 in transports.items()
-        }
-    )
-saturation = slips.agg(["mean", "var", "min", "max"]).T.round(4).rename_axis("W₁ computed as")
-show(chapter.table("curvature_saturation", saturation.reset_index()), digits=4)
+    slips = {how: [1 - emds[how](i, j) / dist[i, j] for i, j in graph.edges[::20]] for how in emds}
+
+# %% tags=["hide-input"]
+saturation = pd.DataFrame(slips).agg(["mean", "var", "min", "max"]).T.round(4)
+saturation = saturation.rename_axis("EMD computed as").reset_index()
+show(chapter.table("curvature_saturation", saturation), digits=4)
 
 # %% [markdown]
-# The first slip forgets where the neighbours are, and compares two equal lists of weights. The
+# The first slip forgets where the neighbours are, and compares two equal lists of masses. The
 # second has one wrong index, so that every grain is already home. In the third,
-# $e^{-d/\varepsilon}$ rounds to zero, and an empty plan costs nothing. None raises an error. A
-# variance of zero is the symptom to watch for: the statistic is not looking at the data.
+# $e^{-\operatorname{dist}/\varepsilon}$ rounds to zero, and an empty plan costs nothing. None
+# raises an error. A variance of zero is the symptom to watch for: the statistic is not looking at
+# the data.
 #
-# For the record, we also take the cloud that the paper's own mask keeps, and measure it
-# correctly.
+# Could the paper's recipe give a cloud that really is so curved? We measure the one that it keeps.
 
-# %%
-printed = pair.printed.cloud
+# %% tags=["hide-input"]
+printed = inputs.pair.printed.cloud
 by_recipe = on_twin = "too few points"
 if len(distinct_rows(printed)) > k:
     printed_twin = gaussian_twin(printed, parameters.rng("printed twin"))
@@ -303,17 +300,20 @@ if len(distinct_rows(printed)) > k:
         f"mean {values.mean():.3f}, variance {values.var():.4f}"
         for values in (cached(curvature)(points, k).of_points for points in (printed, printed_twin))
     )
-say(f"Its {len(printed)} points: {by_recipe}. Their Gaussian twin: {on_twin}.")
+    outcome = f"Their curvature has {by_recipe}, and that of their Gaussian twin has {on_twin}."
+else:
+    outcome = "That is too few for a graph."
+say(f"The paper's recipe keeps {len(printed)} points. {outcome}")
 
 # %% [markdown]
 # ## The flow
 #
 # Hamilton's Ricci flow shrinks a space where it is positively curved. The paper's discrete stand-in
-# moves each point $h_i$ toward the mean of its $k$ nearest neighbours, in proportion to how far its
-# curvature exceeds the average $\bar\kappa$:
+# moves each point toward the mean of its $k$ nearest neighbours $N(i)$. The share $w_i$ of the way
+# that it goes is the step size $\eta$, times the amount by which its curvature exceeds the average:
 #
-# $$h_i \leftarrow (1 - w_i)\, h_i + w_i \cdot \frac{1}{k} \sum_{j \in N(i)} h_j,
-# \qquad w_i = \eta \max(0,\ \kappa_i - \bar\kappa).$$
+# $$z_i \leftarrow (1 - w_i)\, z_i + w_i \cdot \frac{1}{k} \sum_{j \in N(i)} z_j, \qquad
+# w_i = \eta \max\bigl(0,\ \operatorname{Ric}_i - \overline{\operatorname{Ric}}\bigr).$$
 #
 # We rebuild the graph after every step, and cap $w_i$ at 1 so that no point overshoots. Notice that
 # if the curvature were constant, every $w_i$ would be zero. The paper's Figure 1 is said to show
@@ -324,8 +324,11 @@ say(f"Its {len(printed)} points: {by_recipe}. Their Gaussian twin: {on_twin}.")
 
 # %%
 if found:
-    flow = cached(run_flow)(cloud, settings.steps, settings.eta, k)
+    flow = cached(run_flow)(cloud, steps, eta, k)
     planes = cached(shared_umap)([cloud, flow.points], parameters.rng("umap"))
+
+# %% tags=["hide-input"]
+if found:
     draw(
         figures.before_and_after(planes, flow),
         alt="Two UMAP scatter plots of the fibre product, before and after the flow, with each "
@@ -336,28 +339,26 @@ if found:
 # A picture from UMAP proves nothing, so we measure three things. The paper likens the flow to a
 # smoothing that preserves volume: does the variance stay? It says that the cloud remains connected:
 # how many pieces has the graph? And a representation is only useful while it tells its inputs
-# apart: is each point still nearer to where it began than to where any other began?
+# apart: is each point still nearer to where it began than to where any other began? We ask at
+# larger step sizes too, and of the twin.
 
 # %%
 if found:
-    etas = sorted({settings.eta, *settings.other_etas})
-    flows = {eta: cached(run_flow)(cloud, settings.steps, eta, k) for eta in etas}
-    twin_flow = cached(run_flow)(twin, settings.steps, settings.eta, k)
+    etas = sorted({eta, *settings.other_etas})
+    flows = {each: cached(run_flow)(cloud, steps, each, k) for each in etas}
+    twin_flow = cached(run_flow)(twin, steps, eta, k)
+
+# %% tags=["hide-input"]
+if found:
     draw(
-        figures.flow_histories(flows, twin_flow, settings.eta),
+        figures.flow_histories(flows, twin_flow, eta),
         alt="Variance, connected pieces and retrieval at each step of the flow, with one line for "
         "each step size and a Gaussian twin in grey.",
     )
-
-# %% [markdown]
-# Large steps make the flow sensitive to rounding, since one changed neighbour changes every later
-# step. So the table keeps to the chosen $\eta$.
-
-# %%
-if found:
+    # Large steps amplify rounding, since one changed neighbour changes every later step.
     history = pd.DataFrame(
         {
-            "step": range(settings.steps + 1),
+            "step": range(steps + 1),
             "mean_curvature": flow.curvatures.mean(axis=1),
             "sd_curvature": flow.curvatures.std(axis=1),
             "variance": flow.variance,
@@ -366,11 +367,11 @@ if found:
             "twin_variance": twin_flow.variance,
         }
     )
-    show(chapter.table("flow", history), fold="The numbers behind the figure")
+    show(chapter.table("flow", history), fold=f"The numbers behind the figure, for η = {eta:g}")
     say(
-        f"After {settings.steps} steps at η = {settings.eta:g}, the SD of the curvature has gone "
-        f"from {kappa.std():.2f} to {flow.curvatures[-1].std():.2f}. The number of connected "
-        f"pieces was {flow.components[0]} and is {flow.components[-1]}. The cloud keeps "
+        f"After {steps} steps at η = {eta:g}, the SD of the curvature has gone from "
+        f"{ricci.std():.2f} to {flow.curvatures[-1].std():.2f}. The number of connected pieces "
+        f"was {flow.components[0]} and is {flow.components[-1]}. The cloud keeps "
         f"{flow.variance[-1]:.0%} of its variance, and its twin {twin_flow.variance[-1]:.0%}. "
         f"{flow.retrieval[-1]:.0%} of the points still retrieve their own start."
     )
@@ -378,16 +379,27 @@ if found:
 # %% [markdown]
 # ## The result
 
-# %%
+# %% tags=["hide-input"]
 statistics = {"points": len(cloud), "mean_curvature": None}
 if found:
-    summary = f"{finding} The flow keeps {flow.variance[-1]:.0%} of the variance."
-    controlled = f"mean {kappa.mean():.3f}, variance {kappa.var():.4f}; twins {null.mean():.3f}"
+    low, high = null.mean(axis=1).min(), null.mean(axis=1).max()
+    if ricci.mean() > high:
+        reading = "the cloud is more tightly knit than noise, as one with clusters would be"
+    elif ricci.mean() < low:
+        reading = "the cloud is more like a tree than noise is"
+    else:
+        reading = "the mean does not tell the cloud from noise"
+    summary = (
+        f"The two models' common cloud has mean curvature {ricci.mean():.3f}, where the paper "
+        f"reports 1. {len(null)} Gaussian clouds of the same covariance have {low:.3f} to "
+        f"{high:.3f}, so {reading}. The Ricci flow keeps {flow.variance[-1]:.0%} of its variance."
+    )
+    controlled = f"mean {ricci.mean():.3f}, variance {ricci.var():.4f}; twins {null.mean():.3f}"
     statistics |= {
-        "mean_curvature": kappa.mean(),
-        "sd_curvature": kappa.std(),
+        "mean_curvature": ricci.mean(),
+        "sd_curvature": ricci.std(),
         "null_mean_curvature": null.mean(),
-        "null_range": [null_means.min(), null_means.max()],
+        "null_range": [low, high],
         "mean_curvature_after_flow": flow.curvatures[-1].mean(),
         "variance_after_flow": flow.variance[-1],
         "components_after_flow": flow.components[-1],
@@ -399,7 +411,7 @@ claim = Claim(
     "Curvature is saturated",
     paper="mean 1.0000, variance 0.0000; no threshold",
     recipe=by_recipe,
-    noise=f"{on_twin}; {slips.iloc[:, 1:].min(axis=None):.4f} after any of three slips",
+    noise=f"{on_twin}; {saturation['min'][1:].min():.4f} after any of three slips",
     controlled=controlled,
 )
 chapter.finish(summary, statistics, claims=[claim])
@@ -410,7 +422,10 @@ chapter.finish(summary, statistics, claims=[claim])
 # A cloud that differs from its twin is not Gaussian, and that is all. Texts on a few topics form
 # clusters, clusters make triangles, and triangles raise the curvature, in one model as much as in
 # two. Nothing here shows that the points lie on a smooth manifold, or that curvature marks where a
-# model goes wrong. The chapter on reflection tests that last claim directly.
+# model goes wrong. Chapter 13 tests that last claim directly.
 #
-# **Try this.** Measure `curvature(pair.host)`, the host's own activations, beside its twin. If
-# the gap is the same, the alignment did not make it.
+# **Try this.** Measure `mean_ricci(inputs.pair.host, k)`, the host's own activations, beside that
+# of its twin. If the gap is the same, the alignment did not make it.
+#
+# **Next.** Curvature looks at one neighbourhood at a time, so it cannot tell our flat torus from a
+# plane. Chapter 11 looks for what separates those two: holes.

@@ -9,16 +9,17 @@
 # %% [markdown]
 # # Homology: are there holes in the common space?
 #
-# If some concepts lay on a ring, like the months or the hues, then the cloud of their
-# representations would have a hole, and no single straight axis could order them. Persistent
+# Chapter 10 measured the fibre product one neighbourhood at a time. A hole is invisible from any
+# one neighbourhood: it belongs to the whole. If some concepts lay on a ring, like the months or the
+# hues, then their cloud would have a hole, and no single straight axis could order them. Persistent
 # homology finds holes in a cloud of any dimension, without being told where to look. It also finds
 # a great many that are not there, so most of this chapter is about telling the two kinds apart.
 #
 # > **The paper reports** 52 generators of $H^1$ among 241 points, and reads each as a barrier to
 # > gluing the two models' concepts.
-# >
-# > **If there are no holes,** noise of the same size will have as many generators, and none of the
-# > cloud's will outlast the best that noise can do.
+#
+# If there are no holes, noise of the same size will have as many generators, and none of the
+# cloud's will outlast the best that noise can do.
 
 # %% tags=["parameters"]
 format = 1
@@ -50,13 +51,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("homology", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
@@ -65,27 +66,29 @@ from lrhnb.figures import homology as figures
 from lrhnb.geometry.checks import distinct_rows
 from lrhnb.geometry.embedding import shared_umap
 from lrhnb.geometry.flow import run_flow
-from lrhnb.geometry.homology import barcode
-from lrhnb.geometry.loops import loop_test
+from lrhnb.geometry.homology import barcode, loop_test
 from lrhnb.geometry.pca import standardised
 from lrhnb.geometry.shapes import circle, gaussian_twin, hidden, torus
 from lrhnb.geometry.topology_gap import topology_gap
 from lrhnb.report.chapter import Claim
 from lrhnb.report.display import draw, say, show
 
-settings, flow_settings = parameters.homology, parameters.ricci_flow
+settings, flow_settings, pair = parameters.homology, parameters.ricci_flow, inputs.pair
 
 # %% [markdown]
 # ## Growing a shape out of points
 #
 # A finite set of points has no holes, or anything else. So pick a scale $r$, join every two points
 # within $r$ of each other, and fill in every triangle whose three sides are joined. The result is
-# the *Vietoris–Rips complex* at that scale. Its homology counts two things for us: $H^0$, the
-# connected pieces, and $H^1$, the independent loops that no set of triangles fills.
+# the **Vietoris–Rips complex** at that scale. Its homology counts two things for us: $H^0$, the
+# connected pieces, and $H^1$, the independent loops that no set of triangles fills. (Loops are
+# properly written $H_1$. The counts are the same, and we keep the paper's symbol.)
 
 # %%
 rng = parameters.rng("ring")
 ring = hidden(circle(120, rng), width=2, noise=0.15, rng=rng)
+
+# %% tags=["hide-input"]
 draw(
     figures.filtration(ring, [0.1, 0.2, 0.6, 2.0]),
     alt="Points near a circle, joined at four growing scales: scattered pieces, arcs, a "
@@ -93,19 +96,23 @@ draw(
 )
 
 # %% [markdown]
-# No one scale is right, so we use them all. As $r$ grows, each piece and each loop is *born* at one
-# scale and *dies* at another, when it merges or is filled. A *barcode* draws each life as a bar. A
-# *diagram* draws it as the point (birth, death), so that long lives stand far above the diagonal.
+# No one scale is right, so we use them all. As $r$ grows, each piece and each loop is **born** at
+# one scale and **dies** at another, when it merges or is filled. A **barcode** draws each life as a
+# bar. A **diagram** draws it as the point (birth, death), so that long lives stand far above the
+# diagonal.
 
 # %%
 ring_bars = barcode(ring)
+birth, death = ring_bars.h1[0]
+
+# %% tags=["hide-input"]
 draw(
     figures.barcode_and_diagram(ring_bars),
     alt="The barcode and the diagram of the ring. One H1 bar is long, and the others are slivers.",
 )
 say(
     f"The ring has one hole, and its barcode counts {len(ring_bars.h1)} in H¹. The strongest "
-    f"is born at {ring_bars.h1[0, 0]:.2f} and dies at {ring_bars.h1[0, 1]:.2f}."
+    f"is born at {birth:.2f} and dies at {death:.2f}."
 )
 
 # %% [markdown]
@@ -114,14 +121,32 @@ say(
 #
 # ## The fibre product's barcode
 #
-# Now the real cloud, over its Gaussian twin: as many points, with exactly the same covariance. A
-# Gaussian is a single blob, so every one of the twin's loops is an accident.
+# Now the real cloud, beside its Gaussian twin from chapter 10. A Gaussian is a single blob, so
+# every one of the twin's loops is an accident.
 
 # %%
-pair = inputs.pair
 cloud, kept = pair.fibre.cloud, pair.fibre.kept
 found = len(distinct_rows(cloud)) > max(20, 2 * flow_settings.neighbours)
-if not found:
+if found:
+    twin = gaussian_twin(cloud, parameters.rng("twin"))
+    bars = cached(barcode)(cloud, settings.landmarks)
+    twin_bars = cached(barcode)(twin, settings.landmarks)
+
+# %% tags=["hide-input"]
+if found:
+    draw(
+        figures.barcode_and_diagram(bars, twin_bars),
+        alt="The barcode and the diagram of the fibre product, with the loops of its Gaussian twin "
+        "in grey.",
+    )
+    # By birth, since loops of nearly equal strength change places with rounding.
+    by_birth = pd.DataFrame(bars.h1, columns=["birth", "death"]).sort_values("birth")
+    chapter.table("h1_bars", by_birth)
+    say(
+        f"On {len(bars.rows)} of its {len(cloud)} points, the cloud has {len(bars.h1)} bars in H¹. "
+        f"Its twin, which has no hole, has {len(twin_bars.h1)}."
+    )
+else:
     obstacle = (
         f"The mask kept {len(kept)} rows, too few to look for loops in."
         if len(kept)
@@ -129,60 +154,52 @@ if not found:
     )
     say(f"**{obstacle}** The steps below that need the cloud are skipped.")
 
-# %%
-if found:
-    twin = gaussian_twin(cloud, parameters.rng("twin"))
-    bars, twin_bars = (cached(barcode)(points, settings.landmarks) for points in (cloud, twin))
-    draw(
-        figures.barcode_and_diagram(bars, twin_bars),
-        alt="The barcode and the diagram of the fibre product, with the loops of its Gaussian twin "
-        "in grey.",
-    )
-    chapter.table("h1_bars", pd.DataFrame(bars.h1, columns=["birth", "death"]))
-    say(
-        f"On {len(bars.rows)} of its {len(cloud)} points, the cloud has {len(bars.h1)} bars in H¹. "
-        f"Its twin, which has no hole, has {len(twin_bars.h1)}."
-    )
-
 # %% [markdown]
 # ## Counting every bar
 #
 # The paper gives no threshold on a bar's length, so we take its count to be of all the bars. What
-# does such a count measure? Here it is for pure noise, at the paper's 241 points.
+# does such a count measure? Here it is for ten clouds of pure noise in each of four dimensions, at
+# the paper's 241 points.
+
 
 # %%
+def count(points):
+    return len(barcode(points).h1)
+
+
 rng = parameters.rng("noise counts")
-dimensions = pd.Index([2, 3, 10, 512], name="dimensions of noise")
-counts = pd.DataFrame(
-    [[len(barcode(rng.normal(size=(241, d))).h1) for _ in range(10)] for d in dimensions],
-    dimensions,
-)
-counts = counts.agg(["mean", "min", "max"], axis=1).add_suffix(" H¹ bars")
-show(chapter.table("h1_noise_counts", counts.reset_index()))
+in_noise = {d: [count(rng.normal(size=(241, d))) for _ in range(10)] for d in (2, 3, 10, 512)}
+
+# %% tags=["hide-input"]
+counts = pd.DataFrame(in_noise).T.agg(["mean", "min", "max"], axis=1).add_suffix(" H¹ bars")
+show(chapter.table("h1_noise_counts", counts.rename_axis("dimensions of noise").reset_index()))
 
 # %% [markdown]
 # The count is set by the dimension, and as the next figure shows, by the number of points. The
-# paper's pipeline lists UMAP just before homology, so its count may be of a flat picture of the
-# cloud. The figure therefore includes our cloud after the flow and UMAP, only to show what that
-# does. UMAP tears and folds, and its loops are not the data's.
+# paper's recipe lists UMAP just before homology, so its count may be of a flat picture of the
+# cloud. The figure therefore includes chapter 10's picture of our cloud after the flow, only to
+# show what that does. UMAP tears and folds, and its loops are not the data's.
 
-# %%
+# %% tags=["hide-input"]
 if found:
     flow = cached(run_flow)(cloud, flow_settings.steps, flow_settings.eta, flow_settings.neighbours)
-    _, plane = cached(shared_umap)([cloud, flow.points], parameters.rng("umap"))
+    _, picture = cached(shared_umap)([cloud, flow.points], parameters.rng("umap"))
     rng = parameters.rng("subsamples")
     versions = {
-        "Fibre product": cloud,
-        "Its UMAP picture": plane,
+        "fibre product": cloud,
+        "its UMAP picture": picture,
         "Gaussian twin": twin,
         "Gaussian in a plane": rng.normal(size=(len(cloud), 2)),
     }
     order = rng.permutation(len(cloud))
     sizes = pd.Index(np.unique(np.minimum([15, 30, 60, 120, 241, 480], len(cloud))), name="points")
     growth = pd.DataFrame(
-        {name: [len(barcode(x[order[:n]]).h1) for n in sizes] for name, x in versions.items()},
+        {name: [count(points[order[:n]]) for n in sizes] for name, points in versions.items()},
         sizes,
     )
+
+# %% tags=["hide-input"]
+if found:
     draw(
         figures.bars_by_size(growth, paper=(241, 52)),
         alt="The number of H1 bars against the number of points, on logarithmic axes, for the "
@@ -190,13 +207,10 @@ if found:
         "241 points.",
     )
     # UMAP differs between machines, so its counts stay out of the record.
-    stable = growth.drop(columns="Its UMAP picture").reset_index()
+    stable = growth.drop(columns="its UMAP picture").reset_index()
     show(chapter.table("h1_growth", stable), fold="The numbers behind the figure")
 
-# %% [markdown]
-# For the record, here is the same count on the cloud that the paper's own mask keeps.
-
-# %%
+# %% tags=["hide-input"]
 printed = pair.printed.cloud
 by_recipe = on_twin = "too few points"
 if len(distinct_rows(printed)) > 3:
@@ -205,7 +219,7 @@ if len(distinct_rows(printed)) > 3:
         f"{len(code.h1)} bars on {len(code.rows)} points"
         for code in (cached(barcode)(x, settings.landmarks) for x in (printed, printed_twin))
     )
-say(f"That cloud: {by_recipe}. Its Gaussian twin: {on_twin}.")
+say(f"The cloud that the paper's recipe keeps has {by_recipe}. Its Gaussian twin has {on_twin}.")
 
 # %% [markdown]
 # ## A test that noise does not pass
@@ -215,32 +229,49 @@ say(f"That cloud: {by_recipe}. Its Gaussian twin: {on_twin}.")
 #
 # $$\rho = \max_{\text{loops}} \frac{\text{death}}{\text{birth}}.$$
 #
-# In hundreds of dimensions all distances are nearly equal, which presses every ratio toward 1 and
-# hides even a true ring. So we first keep only the leading principal components. Then we compute
-# $\rho$ for many Gaussian twins, with data and twins cut to the same number of points. The p-value
-# is the share of all these clouds, the real one included, whose $\rho$ is at least the real one's.
-#
-# If the cloud is itself Gaussian, with any covariance, then it is just one more twin, and the test
-# is exact. To see that it also has power, we hide a circle and a torus of radius 1 in 512
-# dimensions, under noise whose total length is more than twice that radius.
+# The p-value is the share of clouds, among many twins and the real one, whose $\rho$ is at least
+# the real one's. If the cloud is itself Gaussian, with any covariance, then it is just one more
+# twin, and the test is exact. For our ring, the whole test is this.
 
 
 # %%
-def test(points, purpose):
-    options = settings.model_dump(include={"dimension", "sample", "nulls"})
+def rho(points):
+    births, deaths = barcode(points).h1.T
+    return (deaths / births).max()
+
+
+rng = parameters.rng("ring twins")
+rhos = np.array([rho(ring), *(rho(gaussian_twin(ring, rng)) for _ in range(39))])
+p_ring = np.mean(rhos >= rhos[0])
+
+# %% tags=["hide-input"]
+say(f"The ring has ρ = {rhos[0]:.2f}, and its twins {rhos[1:].max():.2f} at most: p = {p_ring:g}.")
+
+# %% [markdown]
+# In hundreds of dimensions all distances are nearly equal, which presses every ratio toward 1 and
+# hides even a true ring. So `loop_test` first keeps only the leading principal components, and for
+# speed it cuts the data and the twins to the same number of points. To see that it still has power,
+# we hide a circle and a torus of radius 1 in 512 dimensions, under noise whose total length is more
+# than twice that radius.
+
+
+# %%
+def look_for_loop(points, purpose):
+    options = {"dimension": settings.dimension, "sample": settings.sample, "nulls": settings.nulls}
     return cached(loop_test)(points, parameters.rng(purpose), **options)
 
 
+# %%
 rng = parameters.rng("planted loops")
 tests = {
-    "Hidden circle": test(hidden(circle(1080, rng), 512, 0.1, rng), "circle"),
-    "Hidden torus": test(hidden(torus(1080, rng), 512, 0.1, rng), "torus"),
+    "hidden circle": look_for_loop(hidden(circle(1080, rng), 512, 0.1, rng), "circle"),
+    "hidden torus": look_for_loop(hidden(torus(1080, rng), 512, 0.1, rng), "torus"),
 }
 if found:
-    tests["Fibre product"] = before = test(cloud, "loops")
-    tests["After the flow"] = after = test(flow.points, "loops")
+    tests["fibre product"] = before = look_for_loop(cloud, "loops")
+    tests["after the flow"] = after = look_for_loop(flow.points, "loops")
 
-# %%
+# %% tags=["hide-input"]
 draw(
     figures.loop_tests(tests, settings.level),
     alt="For each cloud, the largest ratio of death to birth, beside the same ratio in Gaussian "
@@ -259,35 +290,26 @@ outcomes = pd.DataFrame(
     for name, result in tests.items()
 )
 show(chapter.table("loop_tests", outcomes))
-
-# %% [markdown]
-# The test says whether there is a loop, and not how many. Once one hole is present the cloud is not
-# Gaussian, and the twins no longer say how long its other, accidental bars should be.
-
-# %%
 if found:
     flowed_bars = cached(barcode)(flow.points, settings.landmarks)
     passing = before.p_value < settings.level
-    finding = (
-        f"The strongest loop has death / birth {before.ratio:.2f}, which is "
-        f"{'more' if passing else 'no more'} than Gaussian noise explains (p = "
-        f"{before.p_value:.2g})."
-    )
     say(
-        f"{finding} The flow changes the raw count from {len(bars.h1)} to {len(flowed_bars.h1)}, "
-        f"and that ratio to {after.ratio:.2f} (p = {after.p_value:.2g})."
+        f"The flow changes the raw count of bars from {len(bars.h1)} to {len(flowed_bars.h1)}, and "
+        f"ρ from {before.ratio:.2f} to {after.ratio:.2f}."
     )
 
 # %% [markdown]
 # The flow gathers points into clumps, whatever they are, so the cloud after it is not a fair match
-# for a Gaussian. The test before the flow is the one that counts.
+# for a Gaussian. The test before the flow is the one that counts. It says whether there is a loop,
+# and not how many: once one hole is present the cloud is not Gaussian, and the twins no longer say
+# how long its other, accidental bars should be.
 #
 # ## Walking around the strongest loop
 #
 # A bar is born when one last edge closes its loop. The shortest way back from one end of that edge
 # to the other gives an actual cycle of inputs, which we can read in order.
 
-# %%
+# %% tags=["hide-input"]
 if found and len(before.bars.h1):
     loop = before.loop()
     draw(
@@ -311,24 +333,28 @@ if found and len(before.bars.h1):
 # disagree. To look for disagreement we go back to each model's own activations, standardised, and
 # measure each in units of its own median distance. No map between them is needed.
 #
-# We ask two questions. First, are their loops of the same sizes? The *bottleneck distance* between
-# two diagrams is the farthest that any point must move to turn one into the other, where a point
-# may also vanish into the diagonal. We compare a sample of the host with a different sample of the
-# guest, and for scale, each model with a second sample of itself.
+# We ask two questions. First, are their loops of the same sizes? The **bottleneck distance**
+# between two diagrams is the farthest that any point must move to turn one into the other, where a
+# point may also vanish into the diagonal. We compare a sample of the host with a different sample
+# of the guest, and for scale, each model with a second sample of itself.
 #
 # Diagrams forget which text is which, so two unrelated blobs would pass. Second, then: do the *same
-# texts* merge at the same scales? Let $T(a)$ be the mean death in $H^0$ under the host's distances
-# $a$, and $T(b)$ that under the guest's. If an edge of either model may join two texts, they merge
-# sooner, by
+# texts* merge at the same scales? Let $\operatorname{merge}(\operatorname{dist})$ be the mean death
+# in $H^0$ under a table of distances. If an edge of either model may join two texts, they merge
+# sooner, by the **merge divergence**
 #
-# $$T(a) + T(b) - 2\,T(\min(a, b)).$$
+# $$\operatorname{merge}(\operatorname{dist}_\text{host})
+# + \operatorname{merge}(\operatorname{dist}_\text{guest})
+# - 2 \operatorname{merge}\bigl(
+# \min(\operatorname{dist}_\text{host}, \operatorname{dist}_\text{guest})\bigr).$$
 #
-# This divergence is 0 for identical geometries. Shuffling the pairs shows its size for unrelated
-# ones.
+# It is 0 for identical geometries. Shuffling the pairs shows its size for unrelated ones.
 
 # %%
 host, guest = standardised(pair.host), standardised(pair.guest)
 gap = cached(topology_gap)(host, guest, parameters.rng("topology gap"), nulls=settings.nulls)
+
+# %% tags=["hide-input"]
 draw(
     figures.two_topologies(gap),
     alt="Left: bottleneck distances between the two models' diagrams, and within each model. "
@@ -344,7 +370,7 @@ say(
 # %% [markdown]
 # ## The result
 
-# %%
+# %% tags=["hide-input"]
 statistics = {
     "h1_bars": None,
     "p_value": None,
@@ -355,7 +381,10 @@ statistics = {
 }
 if found:
     summary = (
-        f"The fibre product has {len(bars.h1)} H¹ bars, and noise {len(twin_bars.h1)}. {finding}"
+        f"The two models' common cloud has {len(bars.h1)} loops at one scale or another, and noise "
+        f"of the same covariance has {len(twin_bars.h1)}. The strongest lasts until "
+        f"{before.ratio:.2f} times the scale of its birth, which noise "
+        f"{'does not explain' if passing else 'can explain'} (p = {before.p_value:.2g})."
     )
     controlled = f"{'a' if passing else 'no'} loop beyond noise (p = {before.p_value:.2g})"
     statistics |= {
@@ -374,7 +403,7 @@ claim = Claim(
     "The common space has holes",
     paper="52 H¹ generators on 241 points; no threshold",
     recipe=by_recipe,
-    noise=f"{on_twin}; {counts.iloc[0, 0]:.0f} on 241 points in a plane",
+    noise=f"{on_twin}; {np.mean(in_noise[2]):.0f} on 241 points in a plane",
     controlled=controlled,
 )
 chapter.finish(summary, statistics, claims=[claim])
@@ -385,8 +414,10 @@ chapter.finish(summary, statistics, claims=[claim])
 # Finding no loop does not show that there is none. The test looks at a few hundred points in the
 # leading components, so a small ring, such as twelve months among a thousand other texts, would be
 # missed. Finding one shows only that the cloud is not Gaussian in this respect: clusters set around
-# a gap make a loop too. And neither outcome says whether maps between the models glue. That is a
-# question about maps, and the next chapter asks it.
+# a gap make a loop too.
 #
 # **Try this.** Raise the noise on the hidden circle from 0.1 until the test loses it. Then set
 # `homology.dimension` to 3, and see whether it comes back.
+#
+# **Next.** With holes or without, the shape of a cloud does not say whether the maps between two
+# models glue. That is a question about maps, and chapter 12 asks it.

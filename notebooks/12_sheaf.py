@@ -66,7 +66,7 @@ import pandas as pd
 from lrhnb.cache import cached
 from lrhnb.figures import sheaf as figures
 from lrhnb.geometry.checks import assign_folds, related_rows
-from lrhnb.geometry.gluing import gluing_test, gluing_tests, rows_needed
+from lrhnb.geometry.gluing import gluing_test, gluing_tests, joint_p_value, rows_needed
 from lrhnb.geometry.regression import affine_basis
 from lrhnb.geometry.shapes import twisted_guest
 from lrhnb.geometry.sheaf import UnmeasurableError, build_sheaf
@@ -241,7 +241,12 @@ if real:
 
 # %% [markdown]
 # A verdict that changes with the cover is a weak one, so here is the real pair on each. These
-# repeats share their rows, and are not independent evidence.
+# repeats share their rows, and are not independent evidence. But they share their sign flips too,
+# so their total energy has a null of its own, and gives one p-value for them all.
+
+# %%
+if real:
+    p_joint = joint_p_value(on_covers)
 
 # %% tags=["hide-input"]
 if real:
@@ -251,6 +256,11 @@ if real:
     )
     rejecting = int((covers.p_value < settings.level).sum())
     show(chapter.table("gluing_covers", covers))
+    say(
+        f"Taken together, the covers give p = {p_joint:.2g} for the two models, "
+        f"{joint_p_value(on_mixed):.2g} for the global map and {joint_p_value(on_twisted):.2g} for "
+        "the twist."
+    )
 
 # %% [markdown]
 # ## What the test can see
@@ -448,15 +458,15 @@ if real:
     summary = (
         f"On {these_rows}, local maps between the two models disagree {real.energy_ratio:.2f} "
         f"times as much as they would under one global linear map (p = {real.p_value:.2g}), so "
-        f"that map is {'' if rejected else 'not '}rejected at {settings.level:g}. Over "
-        f"{len(covers)} ways to choose the regions the ratio runs from "
-        f"{covers.energy_ratio.min():.2f} to {covers.energy_ratio.max():.2f}, and the map is "
-        f"rejected in {rejecting}."
+        f"that map is {'' if rejected else 'not '}rejected at {settings.level:g} on this choice of "
+        f"regions. Over {len(covers)} choices the ratio runs from {covers.energy_ratio.min():.2f} "
+        f"to {covers.energy_ratio.max():.2f}, and the map is rejected in {rejecting} (together, "
+        f"p = {p_joint:.2g})."
     )
     by_recipe = f"{glued.h1_bars[0]} to {glued.h1_bars[-1]} H¹ bars under the sheaf penalty"
     on_noise = f"energy {on_mixed[0].energy_ratio:.2f} × null under a planted global map"
     controlled = f"energy {real.energy_ratio:.2f} × null (p = {real.p_value:.2g})"
-    controlled += f"; rejected in {rejecting} of {len(covers)} covers"
+    controlled += f"; rejected in {rejecting} of {len(covers)} covers (together, p = {p_joint:.2g})"
     statistics |= {
         "energy_ratio": real.energy_ratio,
         "p_value": real.p_value,
@@ -464,6 +474,7 @@ if real:
         "global_map_rejected": rejected,
         "covers": len(covers),
         "covers_rejecting": rejecting,
+        "p_value_all_covers": p_joint,
         "h0_dimension": h0,
         "h1_dimension": h1,
         "held_out_gain": curve.gain,

@@ -6,17 +6,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import ScalarFormatter
 from scipy.spatial import KDTree
 
 from lrhnb.arrays import Floats, Ints
 from lrhnb.figures.null_rows import null_rows, strip
 from lrhnb.figures.theme import NULL, OBSERVED, PALETTE, SECOND, band, canvas, legend_below
-from lrhnb.geometry.homology import Barcode
-from lrhnb.geometry.loops import LoopTest
+from lrhnb.geometry.homology import Barcode, LoopTest
 from lrhnb.geometry.topology_gap import TopologyGap
 
-_SCALE = "Scale (distance)"
+_SCALE = "Scale, r"
 
 
 def filtration(points: Floats, scales: list[float]) -> Figure:
@@ -28,7 +26,7 @@ def filtration(points: Floats, scales: list[float]) -> Figure:
             LineCollection(list(points[pairs]), color=NULL, linewidth=0.4, zorder=0)
         )
         axes.scatter(*points.T, 8, OBSERVED)
-        axes.set(title=f"Scale {scale:g}", aspect="equal")
+        axes.set(title=f"r = {scale:g}", aspect="equal")
         axes.set_axis_off()
     return figure
 
@@ -67,11 +65,11 @@ def bars_by_size(counts: pd.DataFrame, paper: tuple[int, int]) -> Figure:
             else {"color": next(colours), "marker": "o"}
         )
         axes.loglog(counts.index, counts[name].where(counts[name] > 0), label=name, **style)
-    axes.loglog(*paper, "*", color="black", markersize=13, label="The paper")
+    axes.loglog(*paper, "*", color="black", markersize=13, label="the paper")
     axes.set(xlabel="Points", ylabel="H¹ bars", xticks=counts.index)
     axes.set_xticks([], minor=True)
     for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter(ScalarFormatter())
+        axis.set_major_formatter("{x:g}")
     legend_below(figure)
     return figure
 
@@ -79,7 +77,7 @@ def bars_by_size(counts: pd.DataFrame, paper: tuple[int, int]) -> Figure:
 def loop_tests(tests: Mapping[str, LoopTest], level: float) -> Figure:
     """One row for each test: its nulls in grey, and the observed ratio."""
     rows = {name: (test.ratio, test.null) for name, test in tests.items()}
-    return null_rows(rows, level, "Largest death / birth of a loop", "Gaussian twins")
+    return null_rows(rows, level, "Largest death / birth of a loop, ρ", "Gaussian twins")
 
 
 def strongest_loop(coordinates: Floats, loop: Ints) -> Figure:
@@ -91,7 +89,8 @@ def strongest_loop(coordinates: Floats, loop: Ints) -> Figure:
     axes.plot(*plane[np.r_[loop, loop[0]]].T, "o-", color=OBSERVED)
     for place, row in enumerate(loop, 1):
         axes.annotate(str(place), plane[row], (4, 4), textcoords="offset points")
-    axes.set(xlabel="The loop's first principal axis", ylabel="Its second", xticks=[], yticks=[])
+    axes.set(xlabel="The loop's first principal axis", ylabel="The loop's second principal axis")
+    axes.set(xticks=[], yticks=[])
     return figure
 
 
@@ -99,9 +98,9 @@ def two_topologies(gap: TopologyGap) -> Figure:
     """Distances between diagrams, and the merge divergence beside that of shuffled pairs."""
     figure, (left, right) = canvas(1, 2, height=2.7)
     rows = {
-        "Host, guest": gap.between,
-        "Host, host": gap.within_host,
-        "Guest, guest": gap.within_guest,
+        "host, guest": gap.between,
+        "host, host": gap.within_host,
+        "guest, guest": gap.within_guest,
     }
     for row, values in enumerate(rows.values()):
         strip(left, values, row, NULL if row else OBSERVED)
@@ -110,7 +109,7 @@ def two_topologies(gap: TopologyGap) -> Figure:
     band(right, gap.shuffled.min(), gap.shuffled.max(), NULL, axis="x")
     strip(right, gap.shuffled, 1, NULL)
     right.plot(gap.divergence, 0, "D", color=OBSERVED, markersize=7)
-    right.set_yticks(range(2), ["True pairs", "Shuffled"])
+    right.set_yticks(range(2), ["true pairs", "shuffled"])
     right.set(title="The same texts merging?", xlabel="Merge divergence", ylim=(1.5, -0.5))
     for axes in (left, right):
         axes.set_xlim(left=0)

@@ -29,7 +29,7 @@ def null_rows(
         strip(axes, null, row, NULL, null_name)
         label = f"p < {level:g}"
         axes.fill_between([cut, end], row - 0.35, row + 0.35, fc=SECOND, alpha=0.13, label=label)
-        axes.plot(observed, row, "D", color=OBSERVED, markersize=7, label="Observed")
+        axes.plot(observed, row, "D", color=OBSERVED, markersize=7, label="observed")
     axes.set_yticks(range(len(tests)), list(tests))
     axes.set(xlabel=statistic, xlim=(None, end), ylim=(len(tests) - 0.5, -0.5))
     legend_below(figure)

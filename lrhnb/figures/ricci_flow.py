@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from lrhnb.arrays import Floats
 from lrhnb.figures.theme import NULL, OBSERVED, PALETTE, SECOND, SEQUENTIAL, canvas, legend_below
 from lrhnb.geometry.flow import Flow
-from lrhnb.geometry.textbook_graphs import TextbookGraph
+from lrhnb.geometry.shapes import TextbookGraph
 
 
 def transport_problems(examples: Mapping[str, TextbookGraph]) -> Figure:
@@ -28,7 +28,7 @@ def transport_problems(examples: Mapping[str, TextbookGraph]) -> Figure:
             pile = at[graph.adjacency().toarray()[node] > 0]
             style = {"markersize": 10, "fillstyle": side, "markeredgewidth": 0, "color": colour}
             axes.plot(
-                pile.real, pile.imag, "o", label=f"Mass on the neighbours of {letter}", **style
+                pile.real, pile.imag, "o", label=f"mass on the neighbours of {letter}", **style
             )
             position = at[node].real, at[node].imag
             axes.annotate(letter, position, (3, -15), textcoords="offset points", style="italic")
@@ -62,9 +62,9 @@ def curvature_against_null(observed: Floats, null: Floats) -> Figure:
         null.ravel(), bins, density=True, color=NULL, alpha=0.5, linewidth=0, label="Gaussian twins"
     )
     style = {"histtype": "step", "linewidth": 1.6, "color": OBSERVED}
-    axes.hist(observed, bins, density=True, label="Fibre product", **style)
-    axes.axvline(1, color=SECOND, linewidth=2, linestyle="--", label="The paper: every point at 1")
-    axes.set(xlabel="Ollivier–Ricci curvature of a point", ylabel="Density")
+    axes.hist(observed, bins, density=True, label="fibre product", **style)
+    axes.axvline(1, color="black", linewidth=2, linestyle="--", label="the paper: every point at 1")
+    axes.set(xlabel="Ollivier–Ricci curvature of a point, Ric", ylabel="Density")
     legend_below(figure)
     return figure
 
@@ -75,11 +75,11 @@ def before_and_after(planes: list[Floats], flow: Flow) -> Figure:
     ends = flow.curvatures[[0, -1]]
     low, high = np.quantile(ends, [0.01, 0.99])
     titles = "Before the flow", f"After {len(flow.curvatures) - 1} steps"
-    for axes, plane, kappa, title in zip(panels, planes, ends, titles, strict=True):
-        dots = axes.scatter(*plane.T, 7, kappa, cmap=SEQUENTIAL, vmin=low, vmax=high, linewidths=0)
+    for axes, plane, ricci, title in zip(panels, planes, ends, titles, strict=True):
+        dots = axes.scatter(*plane.T, 7, ricci, cmap=SEQUENTIAL, vmin=low, vmax=high, linewidths=0)
         axes.set(title=title, xlabel="UMAP 1", xticks=[], yticks=[])
     panels[0].set_ylabel("UMAP 2")
-    figure.colorbar(dots, ax=panels, label="Curvature", extend="both", shrink=0.85)
+    figure.colorbar(dots, ax=panels, label="Curvature, Ric", extend="both", shrink=0.85)
     return figure
 
 

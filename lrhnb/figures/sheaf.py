@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 
 from lrhnb.figures.null_rows import null_rows
 from lrhnb.figures.theme import NULL, OBSERVED, SECOND, SEQUENTIAL, band, canvas, legend_below
-from lrhnb.geometry.gluing import GluingTest, PenaltyCurve
+from lrhnb.geometry.gluing import GluingTest
 from lrhnb.geometry.sheaf import Sheaf
-from lrhnb.geometry.sheaf_training import Training
+from lrhnb.geometry.sheaf_training import PenaltyCurve, Training
 
 
 def local_lines(sheaves: Mapping[str, Sheaf]) -> Figure:
@@ -39,7 +39,7 @@ def laplacian_and_spectrum(sheaf: Sheaf) -> Figure:
     left.locator_params(integer=True)
     figure.colorbar(image, label="Size of entry", shrink=0.85)
     kernel = int((spectrum == 0).sum())
-    band(right, 0.5, kernel + 0.5, SECOND, f"Kernel: {kernel} dimensions", axis="x")
+    band(right, 0.5, kernel + 0.5, SECOND, f"kernel: {kernel} dimensions", axis="x")
     right.plot(np.arange(1, len(spectrum) + 1), spectrum, ".", color=OBSERVED)
     right.set(title="Spectrum", xlabel="Rank", ylabel="Eigenvalue")
     right.legend(loc="upper center")
@@ -55,7 +55,7 @@ def gluing_tests(tests: Mapping[str, GluingTest], level: float) -> Figure:
         )
         for name, test in tests.items()
     }
-    return null_rows(rows, level, "Energy, as a multiple of the null's mean", "Sign flips")
+    return null_rows(rows, level, "Energy, as a multiple of the null's mean", "sign flips")
 
 
 def obstruction_map(test: GluingTest) -> Figure:
@@ -74,8 +74,8 @@ def obstruction_map(test: GluingTest) -> Figure:
     shown = np.argsort(-test.edge_energies)[:15]
     names = [f"{u}–{v}" for u, v in sheaf.edges[shown]]
     low, high = np.quantile(test.null_edges[:, shown], [0.05, 0.95], axis=0)
-    right.hlines(names, low, high, NULL, linewidth=5, alpha=0.5, label="Middle 90% of sign flips")
-    right.plot(test.edge_energies[shown], names, "D", color=OBSERVED, label="Observed")
+    right.hlines(names, low, high, NULL, linewidth=5, alpha=0.5, label="middle 90% of sign flips")
+    right.plot(test.edge_energies[shown], names, "D", color=OBSERVED, label="observed")
     right.set(xlabel="Energy", ylabel="Overlap", title="By overlap")
     right.invert_yaxis()
     right.locator_params("x", nbins=4)
@@ -89,13 +89,13 @@ def penalty_curves(observed: PenaltyCurve, null: PenaltyCurve) -> Figure:
     axes.axhline(1, color="black", linewidth=0.6)
     names = ["∞" if penalty == np.inf else f"{penalty:g}" for penalty in observed.penalties]
     for curve, colour, label in (
-        (null, NULL, "A global map"),
-        (observed, OBSERVED, "The two models"),
+        (null, NULL, "a global map"),
+        (observed, OBSERVED, "the two models"),
     ):
         shares = curve.errors / curve.errors[:, -1:]
         error = shares.std(axis=0, ddof=1) / np.sqrt(len(shares))
         axes.errorbar(names, shares.mean(axis=0), error, marker="o", color=colour, label=label)
-    axes.set(xlabel="Penalty, λ", ylabel="Held-out error (single map = 1)")
+    axes.set(xlabel="Penalty, μ", ylabel="Held-out error (single map = 1)")
     legend_below(figure)
     return figure
 
@@ -103,7 +103,7 @@ def penalty_curves(observed: PenaltyCurve, null: PenaltyCurve) -> Figure:
 def training_curves(runs: Mapping[str, Training]) -> Figure:
     """Energy, loops and retrieval on held-out rows. The last run is the baseline, in grey."""
     figure, panels = canvas(1, 3, height=3.0)
-    titles = {"energy": "Sheaf energy", "h1_bars": "H¹ bars", "retrieval": "Retrieval, top 1"}
+    titles = {"energy": "Energy, E", "h1_bars": "H¹ bars", "retrieval": "Retrieval, top 1"}
     styles = ((SECOND, "--"), (OBSERVED, "-"), (NULL, "-"))
     for axes, (field, title) in zip(panels, titles.items(), strict=True):
         for (name, run), (colour, dashes) in zip(runs.items(), styles, strict=True):

@@ -22,11 +22,11 @@ _COSTS_AT_ONCE = 2**25
 
 
 def ollivier(graph: Graph, idleness: float = 0.0) -> Floats:
-    """The Ollivier–Ricci curvature of each edge, κ(i, j) = 1 − W₁(mᵢ, mⱼ) / d(i, j).
+    """The Ollivier–Ricci curvature of each edge, Ric(i, j) = 1 − EMD(mᵢ, mⱼ) / dist(i, j).
 
     mᵢ keeps the share `idleness` of a unit mass on node i and spreads the rest evenly over its
-    neighbours. d is the length of the shortest path, and W₁ is the exact cost of transport under
-    d. Paths never leave a connected piece, so the graph may have several.
+    neighbours. dist is the length of the shortest path, and EMD is the exact cost of transport
+    under it. Paths never leave a connected piece, so the graph may have several.
 
     >>> ollivier(Graph.from_edges([(0, 1), (1, 2), (0, 2)]))
     array([0.5, 0.5, 0.5])
@@ -54,7 +54,7 @@ def ollivier(graph: Graph, idleness: float = 0.0) -> Floats:
 
 
 def _transport_costs(adjacency: csr_array, difference: csr_array) -> Floats:
-    """W₁ for each row of mᵢ − mⱼ. Under a metric, mass that the two share stays where it is."""
+    """EMD for each row of mᵢ − mⱼ. Under a metric, mass that the two share stays where it is."""
     surplus, deficit = difference.maximum(0), (-difference).maximum(0)
     amounts = abs(difference)
     equal = amounts.sum(axis=1) >= amounts.max(axis=1).toarray() * np.diff(amounts.indptr) - 1e-14
@@ -75,7 +75,7 @@ def _transport_costs(adjacency: csr_array, difference: csr_array) -> Floats:
 
 
 def lin_lu_yau(graph: Graph) -> Floats:
-    """The limit of κ / (1 − idleness) as idleness tends to 1, for each edge.
+    """The limit of Ric / (1 − idleness) as idleness tends to 1, for each edge.
 
     The ratio is constant from idleness ½ on, so one evaluation gives the limit exactly.
     Lin, Lu and Yau, "Ricci curvature of graphs" (2011).

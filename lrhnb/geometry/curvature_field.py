@@ -104,7 +104,7 @@ class CurvatureField:
 
 
 def _mean_curvature(costs: list[Floats], lengths: Floats) -> float:
-    """The mean of 1 − W₁/length over a node's edges, each with even masses on its cost matrix."""
+    """The mean of 1 − EMD/length over a node's edges, each with even masses on its costs."""
     own = np.full(len(costs), 1 / len(costs))
     moved = [
         earth_mover(

@@ -28,12 +28,12 @@ class Flow:
 
 
 def flow_step(points: Floats, measured: Curvature, eta: float) -> Floats:
-    """hᵢ ← (1 − wᵢ) hᵢ + wᵢ · (mean of the k nearest hⱼ), with wᵢ = η · max(0, κᵢ − mean κ).
+    """zᵢ ← (1 − wᵢ) zᵢ + wᵢ · (mean of the k nearest zⱼ), with wᵢ = η · max(0, Ricᵢ − mean Ric).
 
     wᵢ is capped at 1: a larger one would carry a point past its neighbours, and the flow diverge.
     """
-    kappa, graph = measured.of_points, measured.graph
-    weights = np.clip(eta * (kappa - kappa.mean()), 0, 1)[:, None]
+    ricci, graph = measured.of_points, measured.graph
+    weights = np.clip(eta * (ricci - ricci.mean()), 0, 1)[:, None]
     nearest = graph.row_of_node[graph.nearest[graph.node_of_row]]
     rows, k = nearest.shape
     average = csr_array(

@@ -53,7 +53,7 @@ class GluingTest:
 
     @property
     def p_value(self) -> float:
-        return float((1 + (self.null >= self.energy).sum()) / (1 + len(self.null)))
+        return joint_p_value([self])
 
     @property
     def edge_p_values(self) -> Floats:
@@ -88,7 +88,7 @@ def gluing_test(
     dimension: int = 16,
     nulls: int = 999,
 ) -> GluingTest:
-    """Test that guest = host · A + b + noise, for one matrix A of the host's full width.
+    """Test that guest = host · B + b + noise, for one matrix B of the host's full width.
 
     The global map is regressed out, each patch fits a map to the residuals, and the statistic is
     the sheaf's energy. Each null flips the residuals' signs and repeats both fits. Rows with the
@@ -113,7 +113,8 @@ def gluing_tests(
 ) -> list[list[GluingTest]]:
     """`gluing_test` of each guest on each of several covers, as `result[guest][cover]`.
 
-    The work at the host's full width is done once, and the guests share their covers and flips.
+    The work at the host's full width is done once. The guests share their covers, and all the
+    tests share their flips.
     """
     if not 1 <= nulls <= MAX_NULLS or covers < 1:
         raise LrhnbError(f"Choose from 1 to {MAX_NULLS} nulls, and at least 1 cover.")
@@ -132,17 +133,23 @@ def gluing_tests(
         )
     residuals = [_residuals(sheaf.sample.targets, basis) for sheaf in first]
     noises = at_full_size(residuals, basis, group_of_row)
+    flips = [rng.integers(2, size=group_of_row.max() + 1) == 0 for _ in range(nulls)]
     tests: list[list[GluingTest]] = [[] for _ in guests]
     for atlas in track(islice(chain([first], atlases), covers), "Covers", covers):
         # Both fits are linear, so one matrix takes any flipped noise straight to its local maps.
         local = np.concatenate(atlas[0].smoother())
         both = (local - local @ basis @ basis.T).reshape(patches, -1, len(host))
-        flips = [rng.integers(2, size=group_of_row.max() + 1) == 0 for _ in range(nulls)]
         for row, sheaf, left, noise in zip(tests, atlas, residuals, noises, strict=True):
             flipped = (noise * (1.0 - 2 * flip)[group_of_row, None] for flip in flips)
             null = np.array([sheaf.edge_energies(both @ each) for each in flipped])
             row.append(GluingTest(sheaf, left, both @ left, null))
     return tests
+
+
+def joint_p_value(on_covers: Sequence[GluingTest]) -> float:
+    """The p-value of the total energy over one guest's covers from `gluing_tests`."""
+    totals = np.sum([np.r_[test.energy, test.null] for test in on_covers], axis=0)
+    return float(np.mean(totals >= totals[0]))
 
 
 def _check_groups(group_of_row: Ints) -> None:

@@ -1,7 +1,7 @@
 """A cellular sheaf of local affine maps from one model's activations to another's.
 
 The host's cloud is covered by patches, each point lying in two. The stalk at a patch u is an
-affine map Wᵤ between the two models' principal coordinates. The stalk at an edge (u, v) holds
+affine map Aᵤ between the two models' principal coordinates. The stalk at an edge (u, v) holds
 predictions on the overlap, and restriction is evaluation there. A section gives one map to each
 patch, as an array of shape (patches, inputs + 1, outputs).
 """
@@ -92,7 +92,7 @@ class Sheaf:
         return int(len(spectrum) - rank), int(on_edges - rank)
 
     def edge_energies(self, section: Floats) -> Floats:
-        """Each overlap's part of the energy tr(Wᵀ L W), (edges,)."""
+        """Each overlap's part of the energy tr(Aᵀ L A), (edges,)."""
         gaps = section[self.edges[:, 0]] - section[self.edges[:, 1]]
         return (gaps * (self.overlaps @ gaps)).sum(axis=(1, 2))
 
@@ -120,7 +120,7 @@ class Sheaf:
         )
 
     def fit(self, penalty: float = 0.0) -> Floats:
-        """The section that minimises Σᵤ ‖Xᵤ Wᵤ − Yᵤ‖² / rows + penalty · tr(Wᵀ L W).
+        """The section that minimises Σᵤ ‖Xᵤ Aᵤ − Yᵤ‖² / rows + penalty · tr(Aᵀ L A).
 
         At 0 every patch is fitted alone. At infinity they all hold the same map.
         """

@@ -108,11 +108,11 @@ def train_sheaf(
     schedule: Schedule = DEFAULT_SCHEDULE,
     device: str = "cpu",
 ) -> Training:
-    """Minimise τ · (contrastive loss) + penalty · energy, by gradient descent.
+    """Minimise T · (contrastive loss) + penalty · energy, by gradient descent.
 
     In each patch, predictions and targets are projected on the patch's tangent space: the leading
     principal directions of its targets. Each prediction must pick its own target from the patch,
-    with logits −distance² / τ. τ is twice the variance of the global map's errors in one
+    with logits −distance² / T. T is twice the variance of the global map's errors in one
     coordinate, so the logits are those errors' Gaussian log-likelihood.
 
     Training starts from the patches' separate least-squares maps. An infinite `penalty` trains one

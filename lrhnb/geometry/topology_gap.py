@@ -11,8 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from lrhnb.arrays import Floats
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.checks import as_pair
-from lrhnb.geometry.homology import barcode, limited_cloud
-from lrhnb.geometry.loops import MAX_NULLS, MAX_SAMPLE
+from lrhnb.geometry.homology import MAX_NULLS, MAX_SAMPLE, barcode, limited_cloud
 from lrhnb.progress import track
 
 
@@ -38,9 +37,10 @@ class TopologyGap:
 
 
 def merge_divergence(first: Floats, second: Floats) -> float:
-    """T(a) + T(b) − 2 T(min(a, b)), for condensed distances a and b. T is the mean H⁰ death.
+    """merge(a) + merge(b) − 2 merge(min(a, b)), for condensed distances a and b.
 
-    It is how much sooner pieces merge when an edge of either cloud may join them.
+    merge is the mean H⁰ death, so this is how much sooner pieces merge when an edge of either cloud
+    may join them.
     """
     a, b, either = (single(d)[:, 2].mean() for d in (first, second, np.minimum(first, second)))
     return float(a + b - 2 * either)

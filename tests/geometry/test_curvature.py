@@ -12,7 +12,7 @@ from lrhnb.geometry.curvature import curvature, forman, lin_lu_yau, ollivier, tw
 from lrhnb.geometry.curvature_field import MAX_ANCHORS, CurvatureField
 from lrhnb.geometry.flow import flow_step, run_flow
 from lrhnb.geometry.graph import MAX_POINTS, Graph, neighbour_graph, unit_rows
-from lrhnb.geometry.textbook_graphs import textbook_graphs
+from lrhnb.geometry.shapes import textbook_graphs
 
 
 def converted(graph):

@@ -5,8 +5,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.homology import MAX_POINTS, barcode, loop_rows
-from lrhnb.geometry.loops import loop_test
+from lrhnb.geometry.homology import MAX_POINTS, barcode, loop_rows, loop_test
 from lrhnb.geometry.shapes import circle, gaussian_twin, hidden, torus
 from lrhnb.geometry.topology_gap import merge_divergence, topology_gap
 

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import log_softmax
 
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.gluing import UnmeasurableError, gluing_test, gluing_tests
+from lrhnb.geometry.gluing import UnmeasurableError, gluing_test, gluing_tests, joint_p_value
 from lrhnb.geometry.regression import affine_basis, at_full_size
 from lrhnb.geometry.shapes import twisted_guest
 from lrhnb.geometry.sheaf import build_sheaf
@@ -126,11 +126,17 @@ def test_guests_and_covers_tested_together_equal_those_tested_alone(rng):
     host, guest = pair(rng, twist=1)
     guests = [guest, host[:, :3] ** 2]
     together = gluing_tests(host, guests, np.random.default_rng(1), covers=2, nulls=9, **SMALL)
-    for guest, tests in zip(guests, together, strict=True):
-        rng = np.random.default_rng(1)
-        for test in tests:
-            alone = gluing_test(host, guest, rng, nulls=9, **SMALL)
-            assert np.r_[test.energy, test.null] == pytest.approx(np.r_[alone.energy, alone.null])
+    for guest, (first, second) in zip(guests, together, strict=True):
+        alone = gluing_test(host, guest, np.random.default_rng(1), nulls=9, **SMALL)
+        assert np.r_[first.energy, first.null] == pytest.approx(np.r_[alone.energy, alone.null])
+        assert joint_p_value([first, second]) == 0.1
+
+
+def test_covers_share_their_flips_so_repeating_one_adds_no_evidence(rng):
+    host = np.repeat([-9, -3, 3, 9], 30)[:, None] + rng.normal(size=(120, 1)) / 2
+    [tests] = gluing_tests(host, [rng.normal(size=(120, 2))], rng, covers=3, patches=4, nulls=99)
+    assert tests[2].null == pytest.approx(tests[0].null)
+    assert joint_p_value(tests) == tests[0].p_value > 0.05
 
 
 def test_rounding_and_the_signs_of_features_do_not_move_the_test(rng):

@@ -25,7 +25,7 @@ class Sheaf(Section):
         le=200_000,
         description="The most aligned tokens to use. They must outnumber the host's features.",
     )
-    penalty: float = Field(1.0, gt=0, le=1e6, description="λ, the energy's weight in training.")
+    penalty: float = Field(1.0, gt=0, le=1e6, description="μ, the energy's weight in training.")
     steps: int = Field(200, ge=1, le=100_000, description="Of training.")
     learning_rate: float = Field(0.05, gt=0, le=0.5, description="It falls linearly to 0.")
     tangent: int = Field(12, ge=1, le=64, description="The dimension of a patch's tangent space.")
