@@ -190,12 +190,14 @@ class Concepts:
         directions *= design.eigenvalues ** ((exponent - 1) / 2)
         return directions / np.linalg.norm(directions, axis=1, keepdims=True)
 
+    def noise(self, design: Design) -> Floats:
+        """Each word pair's error, at its concept's noise."""
+        sizes = np.repeat(np.broadcast_to(design.noise, len(design.pairs)), design.pairs)
+        return self.errors * sizes[:, None]
+
     def differences(self, design: Design, exponent: float) -> Floats:
         """Each word pair's difference: its concept's direction, plus noise."""
-        noise = np.repeat(np.broadcast_to(design.noise, len(design.pairs)), design.pairs)
-        differences = self.errors * noise[:, None]
-        differences += np.repeat(self.truth(design, exponent), design.pairs, axis=0)
-        return differences
+        return np.repeat(self.truth(design, exponent), design.pairs, axis=0) + self.noise(design)
 
     def mirror(self, rows: Floats) -> Floats:
         """Reflect `rows` so as to exchange the first axis with the concepts' common direction."""

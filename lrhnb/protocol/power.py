@@ -5,11 +5,11 @@ far sooner. A rule sees the vocabulary only through three covariances, which har
 vocabularies of one design, so it draws one vocabulary for each world and many sets of concepts.
 """
 
-import itertools
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, get_args
+from itertools import product
+from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -45,6 +45,9 @@ AIMED_AT = {
     "E1 leakage": "readout",
 }
 _SURROGATES = 20
+
+#: The rulings in each world, at each level of noise.
+Findings: TypeAlias = dict[tuple[str, float], list[Ruling]]
 
 
 @dataclass(frozen=True)
@@ -125,46 +128,45 @@ def power_study(
     """
     if replicates < 1 or not len(levels) or not worlds:
         raise LrhnbError("A power study needs at least one world, one level and one replicate.")
-    levels = sorted(set(levels))
-    tokens, exponents = design.tokens(rng), {breaks.exponent for breaks in worlds.values()}
+    levels, exponents = sorted(set(levels)), sorted({each.exponent for each in worlds.values()})
+    tokens = design.tokens(rng)
     # No rule looks inside a fold, so each fold's mean stands in for it, as one word pair.
     folds = Folds.of(tokens, design.separable)
     merged = Folds.of([pairs[:MAX_FOLDS] for pairs in tokens], design.separable)
-    sizes, noise = folds.sizes.ravel(), np.asarray(design.noise)
+    brief, sizes = replace(design, pairs=folds.counts.tolist()), folds.sizes.ravel()
     shares = linalg.block_diag(*(row[row > 0] / row.sum() for row in folds.sizes))
-    designs = [replace(design, pairs=folds.counts.tolist(), noise=x * noise) for x in levels]
-    found: dict[tuple[str, float], list[Ruling]] = defaultdict(list)
-    estimated: dict[float, list[Floats]] = defaultdict(list)
-    for _ in track(range(replicates), "Planting concepts"):
+
+    found: Findings = {(name, level): [] for name in worlds for level in levels}
+    # A direction is a truth plus a level times its noise, so only those parts are kept.
+    parts = np.empty((replicates, len(exponents) + 1, len(design.pairs), design.width))
+    for own in track(parts, "Planting concepts"):
         concepts = Concepts.draw(design, rng)
-        errors = folds.sums(concepts.errors)[sizes > 0] / sizes[sizes > 0, None]
-        concepts = replace(concepts, errors=errors)
         off_targets = choose_off_targets(design.separable, rng)
-        for level, noisy in zip(levels, designs, strict=True):
-            for exponent in exponents:
-                means = concepts.differences(noisy, exponent)
-                directions = shares @ means
-                e2b = _judge_exponents(design, directions, means, merged, rules)
-                estimated[exponent].append(concepts.mirror(directions))
-                for name in (name for name in worlds if worlds[name].exponent == exponent):
-                    e1 = _judge_readout(design, worlds[name], directions, off_targets, rules)
-                    found[name, level] += filter(None, e2b + e1)
+        errors = folds.sums(concepts.errors)[sizes > 0] / sizes[sizes > 0, None]
+        noise = replace(concepts, errors=errors).noise(brief)
+        truths = [concepts.truth(design, exponent) for exponent in exponents]
+        own[:] = [concepts.mirror(part) for part in (*truths, shares @ noise)]
+        for (exponent, truth), level in product(zip(exponents, truths, strict=True), levels):
+            means = np.repeat(truth, brief.pairs, axis=0) + level * noise
+            directions = shares @ means
+            e2b = _judge_exponents(design, directions, means, merged, rules)
+            for name in (name for name in worlds if worlds[name].exponent == exponent):
+                e1 = _judge_readout(design, worlds[name], directions, off_targets, rules)
+                found[name, level] += filter(None, e2b + e1)
 
     # Worlds that differ only in their concepts or their readout share a vocabulary.
     kinds = {name: Breaks(breaks.regions, breaks.frequency) for name, breaks in worlds.items()}
     seed, twins = rng.integers(2**63), np.concatenate(tokens)
     for kind in track(dict.fromkeys(kinds.values()), "Planting vocabularies"):
-        names, same = [name for name in worlds if kinds[name] == kind], np.random.default_rng(seed)
-        used = sorted({worlds[name].exponent for name in names})
+        cells = [(name, level) for name, level in found if kinds[name] == kind]
+        mixes = [[*np.equal(exponents, worlds[name].exponent), level] for name, level in cells]
+        same = np.random.default_rng(seed)
         rows, _ = white_vocabulary(design, kind, twins, same)
-        sets = np.concatenate([estimated[exponent] for exponent in used])
-        cells = list(itertools.product(used, range(replicates), levels))
-        for rulings in _judge_metrics(design, rows, sets, rules, same, device):
-            for (exponent, _, level), ruling in zip(cells, rulings, strict=True):
-                for name in (name for name in names if worlds[name].exponent == exponent):
-                    found[name, level].append(ruling)
-    ordered = {(name, level): found[name, level] for name in worlds for level in levels}
-    return _summarise(ordered, replicates, bool(folds.mask.any()))
+        for rulings in _judge_metrics(design, rows, parts, np.array(mixes), rules, same, device):
+            for index, cell in enumerate(cells):
+                found[cell] += rulings[index * replicates : (index + 1) * replicates]
+        del rows
+    return _summarise(found, replicates, bool(folds.mask.any()))
 
 
 def _judge_exponents(
@@ -193,18 +195,31 @@ def _judge_readout(
 
 
 def _judge_metrics(
-    design: Design, rows: Floats, sets: Floats, rules: Rules, rng: np.random.Generator, device: str
+    design: Design,
+    rows: Floats,
+    parts: Floats,
+    mixes: Floats,
+    rules: Rules,
+    rng: np.random.Generator,
+    device: str,
 ) -> Iterator[list[Ruling]]:
-    """E2a and then E2c, for each of `sets` (count, concepts, width) in one white vocabulary."""
-    separable, flat = design.separable, sets.reshape(-1, design.width)
+    """E2a and then E2c in one white vocabulary, for each mix and then each replicate.
+
+    `parts` is (replicates, parts, concepts, width), and a row of `mixes` weighs the parts.
+    """
+    separable, flat = design.separable, parts.reshape(-1, design.width)
+
+    def grams(whitened: Floats) -> Floats:
+        stack = whitened.reshape(len(parts), -1, whitened.shape[1])
+        products = (stack @ stack.swapaxes(1, 2)).reshape(*parts.shape[:3], *parts.shape[1:3])
+        return np.concatenate(np.einsum("ma,rawbz,mb->mrwz", mixes, products, mixes, optimize=True))
 
     def pairs(whitened: Floats) -> Floats:
-        stack = whitened.reshape(*sets.shape[:2], -1)
-        return separable(cosines(stack @ stack.swapaxes(1, 2)))
+        return separable(cosines(grams(whitened)))
 
     if len(rows) // 2 > design.width:
         halves = [pairs(half.directions) for half in whiten_in_halves(rows, flat, rng, device)]
-        gram = sets[0] @ sets[0].T
+        gram = grams(flat)[0]
         drift = surrogate_drifts(gram, separable, len(rows), design.width, _SURROGATES, rng).mean()
         yield [e2a_rule(a, b, float(drift), rules.e2a) for a, b in zip(*halves, strict=True)]
     if weighted := frequency_whitened(rows, flat, design.counts, design.width, device):
@@ -212,9 +227,7 @@ def _judge_metrics(
         yield [e2c_rule(uniform, frequency, rules.e2c) for uniform, frequency in both]
 
 
-def _summarise(
-    found: Mapping[tuple[str, float], list[Ruling]], replicates: int, splittable: bool
-) -> PowerStudy:
+def _summarise(found: Findings, replicates: int, splittable: bool) -> PowerStudy:
     shares: list[dict[str, Any]] = []
     medians: list[dict[str, Any]] = []
     for rule in AIMED_AT:
