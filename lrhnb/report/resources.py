@@ -14,6 +14,7 @@ from lrhnb.cache import cache_folder
 from lrhnb.errors import LrhnbError
 from lrhnb.files import visible_files
 from lrhnb.inputs.corpus import HUB_FILE
+from lrhnb.inputs.respondent import TABLE_2
 from lrhnb.models.checkpoint import Size, hub_size
 from lrhnb.models.head import head_tensor
 from lrhnb.models.language_model import LanguageModel
@@ -30,6 +31,7 @@ _READ_THE_CORPUS = {"e2c", "power", *_ONE_NETWORK, *_BOTH_AT_ONCE}
 _KERNEL_BYTES = 0.7e9
 #: How many float64 matrices of width × width are held at once, and are left in the cache.
 _MATRICES_HELD, _MATRICES_CACHED = 13, 4
+_PLANTED_ROWS_A_CONCEPT = 12
 _OUTPUT_BYTES = 0.1e9
 
 
@@ -128,6 +130,12 @@ def plan(inputs: Inputs, chapters: Sequence[str]) -> Plan:
     if chosen & (_HEAD_ONLY | _ONE_NETWORK):
         arrays = models[0].head + _MATRICES_HELD * models[0].matrix
         loads.append((arrays, models[0].weights if chosen & _ONE_NETWORK else 0))
+    if "power" in chosen:
+        # A planted vocabulary in float64, and each replicate's concepts, whitened and not.
+        concepts = TABLE_2 if parameters.concepts == "respondent" else inputs.concepts.pairs
+        planted = _PLANTED_ROWS_A_CONCEPT * parameters.power.replicates * len(concepts)
+        planted += handles[0].config.vocab_size
+        loads.append((loads[-1][0] + 2 * planted * models[0].state, 0))
     if paired:
         rows = len(inputs.pair.texts)
         tokens = parameters.alignment.fisher_tokens

@@ -12,6 +12,7 @@ from lrhnb.models import placement
 from lrhnb.models.checkpoint import INDEX
 from lrhnb.report import resources, runner
 from lrhnb.report.freezing import freeze
+from lrhnb.report.inputs import Inputs
 from lrhnb.report.parameters import CHAPTERS, Parameters
 from tests.stand_in_hub import commit_of, stand_in_hub
 from tests.tiny import tiny_model
@@ -93,6 +94,16 @@ def test_a_dry_run_or_a_freeze_downloads_no_weights(hub, sharded, parameters):
     assert large_downloads(hub) == []
     assert freeze(parameters).model == f"lab/model@{commit_of('lab/model')}"
     assert large_downloads(hub) == ["lab/text/0.txt"]
+
+
+def test_the_power_study_has_room_for_its_planted_vocabulary_and_concepts(small_run):
+    parameters = Parameters.of(small_run | {"power": {"replicates": 300}})
+    inputs = Inputs(parameters)
+    vocabulary, width = inputs.model.config.vocab_size, inputs.model.config.hidden_size
+    with_it, without = (
+        need(resources.plan(inputs, [name]), "Memory").needed for name in ("power", "e2b")
+    )
+    assert with_it - without > 8 * width * (vocabulary + 3 * 300 * len(inputs.concepts.pairs))
 
 
 def test_a_gated_partner_stops_the_run_before_any_download(hub, parameters, tmp_path):
