@@ -9,7 +9,7 @@ from matplotlib.ticker import FixedLocator
 
 from lrhnb.arrays import Floats
 from lrhnb.figures.concept_matrix import concept_heatmap
-from lrhnb.figures.panels import concept_panels
+from lrhnb.figures.panels import concept_panels, same_scale
 from lrhnb.figures.theme import (
     DIVERGING,
     FRACTURES,
@@ -35,7 +35,7 @@ def sweeps(
     outcomes: Sequence[Outcome],
 ) -> Figure:
     """One small panel for each steered concept."""
-    figure, panels = concept_panels(names, "κ", "Change in logit", sharey=True)
+    figure, panels = concept_panels(names, "κ", "Change in logit")
     for w, (axes, z) in enumerate(zip(panels, off_targets, strict=True)):
         kappas, change = curves[w].kappas, curves[w].change
         axes.axhline(0, color=NULL, linewidth=0.5)
@@ -45,6 +45,7 @@ def sweeps(
         if (star := outcomes[w].kappa_star) is not None:
             axes.plot(star, change[kappas == star, w], "x", color=FRACTURES, label="break")
         axes.set_xticks([kappas[0], 0, kappas[-1]])
+    same_scale(panels)
     legend_below(figure)
     return figure
 

@@ -71,7 +71,7 @@ def half_circle(c: Floats, pushed: Floats, normalised: Floats, read: Floats) -> 
 
 def sweeps(responses: Responses, shown: Sequence[Setting], names: Sequence[str]) -> Figure:
     """One panel for each concept, with the settings that are `shown` laid over each other."""
-    figure, panels = concept_panels(names, "κ", "Change in logit", sharex=True)
+    figure, panels = concept_panels(names, "κ", "Change in logit")
     colours = _colours(list(responses))
     for axes, name in zip(panels, names, strict=True):
         axes.axhline(0, color=NULL, linewidth=0.5)

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lrhnb.arrays import Floats
-from lrhnb.figures.panels import concept_panels
+from lrhnb.figures.panels import concept_panels, same_scale
 from lrhnb.figures.theme import LRH, NULL, OBSERVED, SECOND, canvas, legend_below, plain
 
 
 def projections(pairs: pd.DataFrame, null: Floats, names: Sequence[str]) -> Figure:
     """Each concept's leave-one-out projections over those of random pairs (`null`'s columns)."""
-    figure, panels = concept_panels(names, "Projection", "Share of pairs", sharex=True, sharey=True)
+    figure, panels = concept_panels(names, "Projection", "Share of pairs")
     span = np.concatenate([pairs.projection.dropna(), np.quantile(null, [0.001, 0.999])])
     edges = np.histogram_bin_edges(span, 36)
     for w, (axes, name) in enumerate(zip(panels, names, strict=True)):
@@ -23,6 +23,7 @@ def projections(pairs: pd.DataFrame, null: Floats, names: Sequence[str]) -> Figu
         for values, colour, label in series:
             shares = np.histogram(values, edges)[0] / len(values)
             axes.stairs(shares, edges, fill=True, color=colour, alpha=0.7, lw=0, label=label)
+    same_scale(panels)
     legend_below(figure)
     return figure
 
@@ -79,7 +80,7 @@ def transport(pairs: pd.DataFrame, concepts: pd.DataFrame) -> Figure:
 def arrows(moves: Floats, names: Sequence[str], labels: tuple[str, str], chosen: int) -> Figure:
     """Two log-odds before and after each concept's push: `moves` is (concepts, prompts, 2, 2)."""
     x, y = (plain(label) for label in labels)
-    figure, panels = concept_panels(names, x, f"Log-odds of {y}", sharex=True, sharey=True)
+    figure, panels = concept_panels(names, x, f"Log-odds of {y}")
     for w, (axes, move) in enumerate(zip(panels, moves, strict=True)):
         start, step = move[:, 0], move[:, 1] - move[:, 0]
         colour = SECOND if w == chosen else OBSERVED
@@ -89,6 +90,7 @@ def arrows(moves: Floats, names: Sequence[str], labels: tuple[str, str], chosen:
         )
     panels[0].update_datalim(moves.reshape(-1, 2))
     panels[0].autoscale_view()
+    same_scale(panels)
     panels[0].plot([], [], color=SECOND, label=f"the push that should move only {x}")
     panels[0].plot([], [], color=OBSERVED, label="another concept's push")
     legend_below(figure)

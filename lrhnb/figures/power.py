@@ -60,7 +60,7 @@ def concept_noise(names: Sequence[str], noise: Floats, median: float | None) -> 
             axes.text(0, row, note, va="center", fontsize=7)
     if median is not None:
         axes.axvline(median, color="black", linestyle="--", label=f"median, {median:.2f}")
-        axes.legend(loc="upper right")
+        legend_below(figure)
     axes.set_yticks(range(len(names)), [plain(names[w]) for w in order], fontsize=7)
     axes.set(xlabel=_NOISE, xlim=(0, None), ylim=(len(names) - 0.4, -0.6))
     return figure

@@ -8,6 +8,7 @@ import pytest
 from markdown_it import MarkdownIt
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+from lrhnb.figures.panels import concept_panels, same_scale
 from lrhnb.figures.theme import canvas, legend_below, plain
 from lrhnb.report import display
 from lrhnb.report.markup import quoted
@@ -56,3 +57,12 @@ def test_text_stays_text_in_a_figure(shown):
     display.draw(figure, "Any.")  # Read as mathematics, the first would not parse.
     labels = [label.get_text() for label in figure.legends[0].get_texts()]
     assert [label.replace("\\$", "$").lstrip("\u200b") for label in labels] == TEXTS
+
+
+def test_panels_on_one_scale_each_hold_all_the_data():
+    _, panels = concept_panels(["a", "b"], "x", "y")
+    panels[0].plot([0, 1], [0, 50])
+    panels[1].plot([-9, 0], [-2, 0])
+    same_scale(panels)
+    assert panels[0].axis() == panels[1].axis()
+    assert panels[0].axis() == pytest.approx((-9, 1, -2, 50), rel=0.06)
