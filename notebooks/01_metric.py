@@ -172,8 +172,9 @@ draw(
 
 # %% [markdown]
 # Whitening saw only the middle cloud, and knew neither $A$ nor the arrows. It recovers the first
-# picture up to a rotation, which changes no angle. The LRH says that a real model is like this toy:
-# in the coordinates where its vocabulary is round, its concepts are at right angles.
+# picture up to sampling error and a rotation, which changes no angle. The LRH says that a real
+# model is like this toy: in the coordinates where its vocabulary is round, its concepts are at
+# right angles.
 #
 # For the real $\Sigma$ we add up two random halves of the vocabulary, which the next chapter needs
 # anyway. Its eigenvalues and eigenvectors, the **spectrum**, serve the whole of Part I.
