@@ -5,6 +5,7 @@ from sklearn.decomposition import PCA
 
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.pca import fit_pca, standardised
+from lrhnb.geometry.shapes import random_frame
 
 
 @pytest.mark.parametrize("shape", [(80, 30), (30, 80)])
@@ -35,3 +36,12 @@ def test_a_constant_feature_standardises_to_zero():
     points = np.column_stack([np.arange(7.0), np.full(7, 0.1), np.zeros(7)])
     np.testing.assert_allclose(standardised(points).std(axis=0), [1, 0, 0], atol=1e-12)
     np.testing.assert_allclose(standardised(points).mean(axis=0), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("spectrum", [np.linspace(2, 1, 40), [3, 3, 3, 2, 2, 1, 1], [2, 1]])
+def test_few_components_of_a_wide_cloud_with_ties_or_a_low_rank(spectrum):
+    rng = np.random.default_rng(0)
+    scores, axes = (random_frame(rows, len(spectrum), rng) for rows in (1100, 1050))
+    pca = fit_pca(scores * spectrum @ axes.T, 5)
+    assert pca.variances == pytest.approx(np.square(spectrum[:5]) / 1099)
+    assert np.linalg.svd(pca.backward @ axes[:, :5])[1] == pytest.approx(1)
