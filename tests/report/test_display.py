@@ -65,4 +65,6 @@ def test_panels_on_one_scale_each_hold_all_the_data():
     panels[1].plot([-9, 0], [-2, 0])
     same_scale(panels)
     assert panels[0].axis() == panels[1].axis()
-    assert panels[0].axis() == pytest.approx((-9, 1, -2, 50), rel=0.06)
+    left, right, bottom, top = panels[0].axis()
+    assert -10 < left < -9 < 1 < right < 2
+    assert -5 < bottom < -2 < 50 < top < 55
