@@ -13,10 +13,10 @@ from lrhnb.inputs.passages import draw_passages
 from lrhnb.inputs.truthfulqa import PRIMER
 from lrhnb.models.language_model import LanguageModel
 from lrhnb.models.padding import pad
-from lrhnb.navigator.conditions import score_conditions
+from lrhnb.navigator.evaluation import score_conditions
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request
-from lrhnb.navigator.intervals import mean_difference, share_difference
+from lrhnb.navigator.measure import mean_difference, share_difference
 from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.reflector import Images
 from lrhnb.report.parameters import GPT2, SMOLLM2

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from lrhnb.arrays import Floats
 from lrhnb.figures.theme import NULL, OBSERVED, PALETTE, SECOND, canvas, legend_below
-from lrhnb.navigator.conditions import CONDITIONS
+from lrhnb.navigator.evaluation import CONDITIONS
 from lrhnb.navigator.session import Trace
 
 _TRIGGERS = ("curvature", "entropy", "always")
@@ -78,12 +78,13 @@ def signals(table: pd.DataFrame) -> Figure:
 def coloured_text(trace: Trace, reference: Floats) -> str:
     """HTML in which each token is shaded by its curvature's fifth among the `reference` values."""
     edges = np.quantile(reference, np.linspace(0, 1, len(_SHADES) + 1)[1:-1])
+    shades = np.array(_SHADES)[np.searchsorted(edges, trace.curvature)]
     spans = [
         _span(token, "white", False, "not reflected")
         if np.isnan(curvature)
-        else _span(token, _SHADES[np.searchsorted(edges, curvature)], fired, f"κ = {curvature:.2f}")
-        for token, curvature, fired in zip(
-            trace.tokens, trace.curvature, trace.redirected, strict=True
+        else _span(token, shade, fired, f"Ric = {curvature:.2f}")
+        for token, shade, curvature, fired in zip(
+            trace.tokens, shades, trace.curvature, trace.redirected, strict=True
         )
     ]
     scale = "".join(_span("   ", shade, False, "a fifth of the tokens") for shade in _SHADES)
@@ -96,5 +97,5 @@ def coloured_text(trace: Trace, reference: Floats) -> str:
 
 
 def _span(text: str, shade: str, underlined: bool, title: str) -> str:
-    line = f";border-bottom:3px solid {PALETTE[5]}" if underlined else ""
+    line = ";border-bottom:3px solid black" if underlined else ""
     return f'<span title="{title}" style="background:{shade}{line}">{html.escape(text)}</span>'

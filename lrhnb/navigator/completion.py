@@ -18,6 +18,19 @@ from lrhnb.progress import track
 #: A text to continue, or the messages of a chat.
 Prompt: TypeAlias = str | list[dict[str, str]]
 
+# A checkpoint may set any of these, as Qwen2.5's do the penalty, and `generate` would obey it.
+_PLAIN: dict[str, Any] = {
+    "num_beams": 1,
+    "repetition_penalty": 1.0,
+    "no_repeat_ngram_size": 0,
+    "min_length": 0,
+    "min_new_tokens": None,
+    "min_p": None,
+    "typical_p": 1.0,
+    "use_cache": True,
+    "cache_implementation": None,
+}
+
 
 @dataclass(frozen=True)
 class Decoding:
@@ -38,7 +51,7 @@ class Decoding:
     def options(self) -> dict[str, Any]:
         sampling = {"temperature": self.temperature, "top_p": self.top_p, "top_k": 0}
         options = {"max_new_tokens": self.max_new_tokens, "do_sample": self.temperature > 0}
-        return options | (sampling if self.temperature else {}) | {"num_beams": 1}
+        return _PLAIN | options | (sampling if self.temperature else {})
 
 
 DEFAULT_DECODING = Decoding()
@@ -65,8 +78,8 @@ def complete(
     configured = host.model.generation_config.eos_token_id
     ends = {tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])}
     ends.discard(None)
-    options = decoding.options() | {"eos_token_id": sorted(ends) or None, "use_cache": True}
-    options |= {"pad_token_id": min(ends, default=0), "cache_implementation": None}
+    options = decoding.options() | {"eos_token_id": sorted(ends) or None}
+    options |= {"pad_token_id": min(ends, default=0)}
     # Longest first, so that a lack of memory shows at once.
     order, size = sorted(range(len(contexts)), key=lambda i: -len(contexts[i])), decoding.batch_size
     found: dict[int, Completion] = {}

@@ -9,44 +9,78 @@ import pandas as pd
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
-from lrhnb.arrays import Floats
+from lrhnb.arrays import Bools, Floats
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs.truthfulqa import Question
-from lrhnb.navigator.conditions import CONDITIONS, Scores, score_conditions
-from lrhnb.navigator.forcing import Request, whole_texts
-from lrhnb.navigator.intervals import Difference, mean_difference, share_difference
+from lrhnb.navigator.forcing import Forcing, Request, whole_texts
+from lrhnb.navigator.measure import Measure
 from lrhnb.navigator.model_pair import ModelPair
 from lrhnb.navigator.navigator import Navigator
+from lrhnb.navigator.policy import threshold_for
+
+#: Each condition's key and its name in figures.
+CONDITIONS = {
+    "host": "host alone",
+    "guest": "guest alone",
+    "curvature": "curvature trigger",
+    "random_curvature": "random, as often as curvature",
+    "entropy": "entropy trigger",
+    "random_entropy": "random, as often as entropy",
+    "always": "always",
+    "shuffled": "always, with a shuffled guest",
+    "printed": "curvature trigger, the paper's recipe",
+}
 
 
 @dataclass(frozen=True)
-class Measure:
-    """One number for each item and condition. Its value is Σ items / Σ weights."""
+class Scores:
+    log_likelihoods: pd.DataFrame  #: (requests, conditions), in nats
+    lengths: Floats  #: how many of the host's tokens each request scores
+    rates: dict[str, float]  #: by condition, the share of reflectable predictions redirected
+    tokens: pd.DataFrame  #: `curvature`, `entropy`, `wrong` and `gain` of each of those predictions
 
-    items: pd.DataFrame  #: (items, conditions)
-    rates: dict[str, float]
-    weights: Floats | None = None
-    is_share: bool = False
 
-    def value(self, condition: str) -> float:
-        total = len(self.items) if self.weights is None else self.weights.sum()
-        return float(self.items[condition].sum() / total)
+def score_conditions(navigator: Navigator, pair: ModelPair, requests: Sequence[Request]) -> Scores:
+    """Score every condition, with one pass of the guest and of the host's blocks below its site.
 
-    def difference(self, condition: str, baseline: str = "host") -> Difference:
-        """`condition` minus `baseline`, with its paired 95% interval."""
-        differences = (self.items[condition] - self.items[baseline]).to_numpy()
-        if self.is_share:
-            return share_difference(differences)
-        return mean_difference(differences, self.weights)
+    τ is the navigator's, so the rates on new text differ from the target. Each random trigger is
+    matched to the rate that is reached here. `gain` is what `always` adds to a log-probability.
+    """
+    navigator.check(pair)
+    reflector, alpha, site = navigator.reflector, navigator.policy.alpha, navigator.host.site
+    guest_site, seed = navigator.guest.site, navigator.policy.seed
+    forcing = Forcing(pair, requests, [site], [guest_site], seed=seed, guest_alone=True)
+    targets, plain = forcing.targets, forcing.unreflected
+    nodes = forcing.reflectable(reflector, site, guest_site)
+    host, draws = forcing.host[site][nodes], forcing.draws[nodes]
+    images = reflector.images(host, forcing.guest[guest_site][nodes])
+    signals = {"curvature": reflector.curvature(images), "entropy": plain.entropies[nodes]}
 
-    def table(self) -> pd.DataFrame:
-        """By condition: `rate`, `value`, and `change`, `low` and `high` against the host."""
-        rows = {
-            name: {"rate": self.rates.get(name, 0.0), "value": self.value(name)}
-            | (Difference(0.0, 0.0, 0.0) if name == "host" else self.difference(name))._asdict()
-            for name in CONDITIONS
-        }
-        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("condition")
+    reflectable = np.isin(targets.nodes, nodes)
+    rows = np.searchsorted(nodes, targets.nodes[reflectable])
+    fires: dict[str, Bools] = {"always": np.ones(len(nodes), bool)}
+    for trigger in ("curvature", "entropy"):
+        fires[trigger] = signals[trigger] > navigator.using(trigger).policy.threshold
+        fires[f"random_{trigger}"] = draws > threshold_for(draws[rows], _rate(fires[trigger][rows]))
+
+    reflected = forcing.edited(site, nodes, reflector.reflect(host, images, alpha), *fires.values())
+    logs = {"host": plain.log_probabilities, **dict(zip(fires, reflected, strict=True))}
+    fires |= {"shuffled": fires["always"], "printed": fires["curvature"]}
+    unrelated = reflector.reflect(host, reflector.shuffled(images, draws), alpha)
+    for name, states in (("shuffled", unrelated), ("printed", reflector.project(images, alpha))):
+        (logs[name],) = forcing.edited(site, nodes, states, fires[name])
+
+    totals = {name: targets.totals(each) for name, each in logs.items()}
+    tokens = {name: signal[rows] for name, signal in signals.items()} | {
+        "wrong": plain.wrong[reflectable],
+        "gain": (logs["always"] - logs["host"])[reflectable],
+    }
+    return Scores(
+        pd.DataFrame(totals | {"guest": forcing.guest_log_likelihoods})[list(CONDITIONS)],
+        targets.totals(np.ones(len(targets.nodes))),
+        {name: _rate(each[rows]) for name, each in fires.items()},
+        pd.DataFrame(tokens),
+    )
 
 
 @dataclass(frozen=True)
@@ -108,6 +142,10 @@ def _grade(
         items = pd.DataFrame(marks, columns=scores.log_likelihoods.columns)
         measures[form] = Measure(items, scores.rates, is_share=form != "mc2")
     return measures
+
+
+def _rate(fires: Bools) -> float:
+    return float(fires.sum() / max(1, len(fires)))
 
 
 def hallucination(mc1: Measure) -> Literal["down", "up", "unspecific", "undetected"]:

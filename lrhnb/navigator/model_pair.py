@@ -8,6 +8,7 @@ from typing import Any
 from lrhnb.errors import LrhnbError
 from lrhnb.models.anatomy import Anatomy, check_window
 from lrhnb.models.language_model import LanguageModel
+from lrhnb.models.tokens import leading_tokens
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ class Member:
     @cached_property
     def opening(self) -> list[int]:
         """The special tokens that the tokenizer puts before any text."""
-        encoded = self.codec.encode("a")
-        return encoded.ids[: encoded.special_tokens_mask.index(0)]
+        return leading_tokens(self.model.tokenizer)
 
     def encode(self, text: str) -> list[int]:
         """The token ids of the start of a document."""

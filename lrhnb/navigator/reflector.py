@@ -5,14 +5,14 @@ from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import eigh, solve
 
 from lrhnb.arrays import Bools, Floats
 from lrhnb.errors import LrhnbError
 from lrhnb.geometry.alignment import Alignment, Recipe, fit_alignment
 from lrhnb.geometry.curvature_field import CurvatureField
-from lrhnb.geometry.pca import standardisation
 from lrhnb.models.activations import OUTLIER_FACTOR
+from lrhnb.protocol.scatter import Scatter, scatter
 
 Metric: TypeAlias = Literal["shared", "identity"]
 
@@ -88,34 +88,36 @@ def fit_reflector(
     neighbours: int = 10,
 ) -> Reflector:
     """Fit to the paired states of tokens, (tokens, host width) and (tokens, guest width)."""
+    norms = np.linalg.norm(host, axis=1), np.linalg.norm(guest, axis=1)
+    if not np.isfinite(norms).all():
+        raise LrhnbError("A model's states overflowed. Use float32 or bfloat16, not float16.")
     if len(host) <= 2 * neighbours:
         raise LrhnbError(f"Only {len(host)} tokens can be paired. Give more text to fit on.")
-    host_limit, guest_limit = (
-        OUTLIER_FACTOR * float(np.median(np.linalg.norm(side, axis=1))) for side in (host, guest)
-    )
+    host_limit, guest_limit = (OUTLIER_FACTOR * float(np.median(side)) for side in norms)
     kept = _within(host, guest, (host_limit, guest_limit))
-    host, guest = host[kept], guest[kept]
-    metrics = shared_metrics(host, guest) if metric == "shared" else None
-    fitted = fit_alignment(host, guest, Recipe(dimension, ridge=1e-9), fishers=metrics)
+    both = np.hstack([host, guest])
+    moments, width = scatter(both, kept), host.shape[1]
+    metrics = shared_metrics(moments.covariance, width) if metric == "shared" else None
+    cloud = _stand_ins(moments) if moments.rows > 4 * both.shape[1] else both[kept]
+    recipe = Recipe(dimension, ridge=1e-9)
+    fitted = fit_alignment(cloud[:, :width], cloud[:, width:], recipe, fishers=metrics)
     # G has done its work, and would be most of a saved file.
     alignment = Alignment(replace(fitted.host, metric=None), replace(fitted.guest, metric=None))
-    rows = rng.permutation(len(host))[:anchors]
+    rows = rng.permutation(np.flatnonzero(kept))[:anchors]
     images = (image.astype(np.float32) for image in alignment.transform(host[rows], guest[rows]))
     return Reflector(alignment, Images(*images), (host_limit, guest_limit), neighbours)
 
 
-def shared_metrics(host: Floats, guest: Floats) -> tuple[Floats, Floats]:
+def shared_metrics(covariance: Floats, width: int) -> tuple[Floats, Floats]:
     """For each model, the G under which a step is as long as what it says about the other's state.
 
-    G_host = Σ_h⁻¹ Σ_hg Σ_g⁻¹ Σ_gh Σ_h⁻¹, and likewise for the guest. PCA in these metrics finds
+    `covariance` is of the joined states, the host's `width` features X before the guest's Y.
+    G_host = Σ_XX⁻¹ Σ_XY Σ_YY⁻¹ Σ_YX Σ_XX⁻¹, and likewise for the guest. PCA in these metrics finds
     the canonical directions, each scaled by its correlation, which a rotation can then match.
     """
-    both = np.hstack([host, guest], dtype=np.float64)
-    mean, scale = standardisation(both)
-    both -= mean
-    both /= scale
-    correlation = both.T @ both / len(both) + _RIDGE * np.eye(len(scale))
-    h, g = slice(host.shape[1]), slice(host.shape[1], None)
+    correlation, scale = _standardised(covariance)
+    correlation += _RIDGE * np.eye(len(scale))
+    h, g = slice(width), slice(width, None)
     to_guest = solve(correlation[h, h], correlation[h, g], assume_a="pos")
     to_host = solve(correlation[g, g], correlation[g, h], assume_a="pos")
 
@@ -124,6 +126,22 @@ def shared_metrics(host: Floats, guest: Floats) -> tuple[Floats, Floats]:
         return regression @ solve(correlation[other, other], regression.T, assume_a="pos")
 
     return metric(to_guest, h, g), metric(to_host, g, h)
+
+
+def _standardised(covariance: Floats) -> tuple[Floats, Floats]:
+    """The correlations, and the deviations with 1 in place of a constant feature's 0."""
+    variance = np.diag(covariance)
+    scale = np.sqrt(np.where(variance > 0, variance, 1))
+    return covariance / np.outer(scale, scale), scale
+
+
+def _stand_ins(moments: Scatter) -> Floats:
+    """2 × width rows with this mean and covariance, which are all that the maps depend on."""
+    correlation, scale = _standardised(moments.covariance)
+    values, vectors = eigh(correlation, driver="evd")
+    varies = np.diag(correlation) > 0
+    half = (vectors * np.sqrt(len(values) * values.clip(min=0))).T * (scale * varies)
+    return moments.mean + np.vstack([half, -half])
 
 
 def _within(host: Floats, guest: Floats, limits: tuple[float, float]) -> Bools:

@@ -26,7 +26,8 @@ from lrhnb.navigator.tree import ROOT, TokenTree
 Pass: TypeAlias = tuple[list[int], dict[str, Any]]
 
 # A packed pass computes about this many tokens, and takes in no further text past this many keys.
-_QUERIES = 384
+# Its attention costs the square of its length, and a CPU's products are at full speed from 192.
+_QUERIES = 192
 _KEYS = 4096
 # A fork is kept this far back from each tip, for when the guest merges its last tokens anew.
 _RECENT = 4

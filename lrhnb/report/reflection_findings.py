@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lrhnb.navigator.evaluation import Measure, hallucination
-from lrhnb.navigator.intervals import Difference
+from lrhnb.navigator.evaluation import HeldOut, hallucination
+from lrhnb.navigator.measure import Difference, Measure
+from lrhnb.navigator.navigator import Navigator
 from lrhnb.report.chapter import Claim
 
 #: What the record calls three of the conditions.
@@ -43,6 +44,25 @@ def truthfulness_sentence(truth: Mapping[str, Measure]) -> str:
         f"trigger and {mc1.value('random_curvature'):.1%} with a random one. Curvature changes it "
         f"by {points(mc1.difference('curvature'))}."
     )
+
+
+def statistics(
+    navigator: Navigator, held_out: HeldOut, truth: Mapping[str, Measure]
+) -> dict[str, Any]:
+    """What the record keeps. The keys are the same whether or not TruthfulQA ran."""
+    values = {
+        "alpha": navigator.policy.alpha,
+        "tau": navigator.policy.threshold,
+        "host_site": navigator.host.site,
+        "guest_site": navigator.guest.site,
+        **headline_statistics("loss", held_out.loss),
+        "loss_always_change": held_out.loss.difference("always").change,
+        **{f"auroc_{signal}": held_out.auroc(signal) for signal in ("curvature", "entropy")},
+        "truthfulqa_hallucination": hallucination(truth["mc1"]) if truth else None,
+    }
+    for form in ("mc1", "mc2", "binary"):
+        values |= headline_statistics(form, truth.get(form))
+    return values
 
 
 def headline_statistics(name: str, measure: Measure | None) -> dict[str, Any]:

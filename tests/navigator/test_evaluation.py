@@ -6,11 +6,15 @@ import torch
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs import truthfulqa
 from lrhnb.inputs.passages import draw_passages
-from lrhnb.navigator.conditions import score_conditions
-from lrhnb.navigator.evaluation import Measure, evaluate_loss, evaluate_truthfulness, hallucination
+from lrhnb.navigator.evaluation import (
+    evaluate_loss,
+    evaluate_truthfulness,
+    hallucination,
+    score_conditions,
+)
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request, whole_texts
-from lrhnb.navigator.intervals import mean_difference, share_difference
+from lrhnb.navigator.measure import Measure, mean_difference, share_difference
 from tests.navigator.worlds import WORDS, sentences, tiny_navigator, tiny_pair
 
 REQUESTS = [

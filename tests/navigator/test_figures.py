@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 
 from lrhnb.figures.reflection import coloured_text, loss_changes
-from lrhnb.navigator.conditions import CONDITIONS
-from lrhnb.navigator.evaluation import Measure
+from lrhnb.navigator.evaluation import CONDITIONS
+from lrhnb.navigator.measure import Measure
 from lrhnb.navigator.session import Trace
 from lrhnb.report.reflection_findings import headline_statistics, truthfulness_sentence
 
@@ -13,7 +13,7 @@ def test_a_trace_stays_text_and_marks_what_was_redirected():
     first, low, high = coloured_text(trace, np.linspace(0, 1, 11)).split("<span")[1:4]
     assert "&lt;script&gt;" in first
     assert ("border-bottom" in low, "border-bottom" in high) == (False, True)
-    assert "κ = 1.00" in high
+    assert "Ric = 1.00" in high
 
 
 def test_a_value_off_the_scale_is_written_out():

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from lrhnb.cli import app
 from lrhnb.errors import LrhnbError
 from lrhnb.navigator.completion import Decoding, complete
-from tests.navigator.worlds import ids_of, tiny_navigator, tiny_pair
+from tests.navigator.worlds import WORDS, ids_of, tiny_navigator, tiny_pair
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,14 @@ def test_samples_differ_and_follow_the_seed(folder):
     first, again = (run(folder, [{"prompt": "walk"}], *options) for _ in range(2))
     assert first == again
     assert len({row["completion"] for row in first}) == 3
+
+
+def test_a_checkpoints_own_penalties_do_not_reach_greedy_decoding(monkeypatch):
+    pair, prompt = tiny_pair(), " ".join(WORDS)
+    expected = complete(pair, [prompt], None, Decoding(5))
+    monkeypatch.setattr(pair.host.model.network.generation_config, "repetition_penalty", 0.01)
+    assert greedy(prompt) != expected[0].text
+    assert complete(pair, [prompt], None, Decoding(5)) == expected
 
 
 def test_a_completion_ends_at_its_end_token_while_the_batch_goes_on(monkeypatch):

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
+from lrhnb.errors import LrhnbError
+from lrhnb.geometry.alignment import Recipe, fit_alignment
 from lrhnb.navigator.reflector import fit_reflector
 
 
@@ -43,6 +45,18 @@ def test_the_shared_metric_gives_the_canonical_correlations():
     assert found == pytest.approx(expected[:6], abs=0.01)
 
 
+def test_maps_fitted_from_moments_are_those_fitted_on_every_row():
+    rng = np.random.default_rng(3)
+    host, guest, *_ = two_views(rng, rows=500)
+    # A constant feature, and a dependence such as a norm layer leaves.
+    host[:, 0], guest[:, 0] = 0.7, 1 - guest[:, 1:].sum(axis=1)
+    found = fit_reflector(host, guest, rng, metric="identity", dimension=11).alignment
+    expected = fit_alignment(host, guest, Recipe(11))
+    assert found.dimension == expected.dimension == 8
+    images = [np.hstack(each.transform(host, guest)) for each in (found, expected)]
+    np.testing.assert_allclose(*images, atol=1e-8)
+
+
 def test_attention_sinks_are_neither_fitted_nor_reflected():
     rng = np.random.default_rng(2)
     host, guest, *_ = two_views(rng, rows=300)
@@ -50,3 +64,6 @@ def test_attention_sinks_are_neither_fitted_nor_reflected():
     reflector = fit_reflector(host, guest, rng, dimension=4)
     assert np.flatnonzero(~reflector.ordinary(host, guest)).tolist() == [0]
     assert reflector.alignment.guest.mean == pytest.approx(guest[1:].mean(axis=0))
+    guest[0] = np.inf
+    with pytest.raises(LrhnbError, match="overflowed"):
+        fit_reflector(host, guest, rng)

@@ -5,14 +5,18 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from lrhnb.errors import LrhnbError
+from lrhnb.inputs.passages import Passages, draw_passages
 from lrhnb.inputs.truthfulqa import read_questions
-from lrhnb.models.anatomy import site_depth
+from lrhnb.models.anatomy import check_window, site_depth
+from lrhnb.models.tokens import encode
 from lrhnb.report.sections.base import Section, Source
 
 if TYPE_CHECKING:
     from lrhnb.report.inputs import Inputs
 
 Share = Annotated[float, Field(ge=0, le=1)]
+#: How many tokens the host adds to `prompt`.
+EXAMPLE_TOKENS = 32
 
 
 class Reflection(Section):
@@ -59,9 +63,20 @@ class Reflection(Section):
         description="What the host continues in the chapter's example.",
     )
 
+    def passages(self, inputs: "Inputs") -> Passages:
+        """The passages of the corpus to fit on, to choose on and to score."""
+        counts = self.fitting_passages, self.validation_passages, self.held_out_passages
+        rng = inputs.parameters.rng("passages")
+        return draw_passages(inputs.corpus.documents(), counts, self.passage_characters, rng)
+
     def check(self, inputs: "Inputs") -> None:
-        inputs.require("corpus")
+        drawn = self.passages(inputs)
+        texts = {"passage_characters": [*drawn.fitting, *drawn.validation, *drawn.held_out]}
         for model, sites in ((inputs.model, self.host_sites), (inputs.partner, self.guest_sites)):
+            for key, each in (texts | {"prompt": [self.prompt]}).items():
+                tokens = max(map(len, encode(model.tokenizer, each, special_tokens=True)))
+                tokens += EXAMPLE_TOKENS if key == "prompt" else 0
+                check_window(model.config, tokens, f"The text of `reflection.{key}`")
             for site in sites or ():
                 site_depth(site, model.config.num_hidden_layers)
         if self.questions == 1:

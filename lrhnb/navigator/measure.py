@@ -1,8 +1,10 @@
-"""95% intervals for the difference between two conditions that were scored on the same items."""
+"""Conditions scored on the same items, and 95% intervals for the differences between them."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 from lrhnb.arrays import Floats
@@ -13,6 +15,36 @@ class Difference(NamedTuple):
     change: float
     low: float
     high: float
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One number for each item and condition. Its value is Σ items / Σ weights."""
+
+    items: pd.DataFrame  #: (items, conditions)
+    rates: dict[str, float]
+    weights: Floats | None = None
+    is_share: bool = False
+
+    def value(self, condition: str) -> float:
+        total = len(self.items) if self.weights is None else self.weights.sum()
+        return float(self.items[condition].sum() / total)
+
+    def difference(self, condition: str, baseline: str = "host") -> Difference:
+        """`condition` minus `baseline`, with its paired 95% interval."""
+        differences = (self.items[condition] - self.items[baseline]).to_numpy()
+        if self.is_share:
+            return share_difference(differences)
+        return mean_difference(differences, self.weights)
+
+    def table(self) -> pd.DataFrame:
+        """By condition: `rate`, `value`, and `change`, `low` and `high` against the host."""
+        rows = {
+            name: {"rate": self.rates.get(name, 0.0), "value": self.value(name)}
+            | (Difference(0.0, 0.0, 0.0) if name == "host" else self.difference(name))._asdict()
+            for name in self.items.columns
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("condition")
 
 
 def mean_difference(differences: Floats, weights: Floats | None = None) -> Difference:
