@@ -72,8 +72,11 @@ def exclusive(folder: Path) -> Iterator[None]:
 
 def _inert(cell: Any) -> Any:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
-    risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{cell}" if risky else cell
+    if not isinstance(cell, str):
+        return cell
+    # The writer does not quote a lone carriage return, which would then start a new row.
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 @dataclass(frozen=True)
@@ -127,7 +130,8 @@ class RunFolder:
     def write_table(self, name: str, table: pd.DataFrame) -> None:
         """A tidy CSV file at full precision."""
         with atomic(self.path / "tables" / f"{name}.csv") as temporary:
-            table.map(_inert).to_csv(temporary, index=False, lineterminator="\n")
+            inert = table.map(_inert).rename(columns=_inert)
+            inert.to_csv(temporary, index=False, lineterminator="\n")
 
     def record(self) -> dict[str, Any]:
         return read_json(self.path / "record.json")
