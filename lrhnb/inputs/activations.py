@@ -13,6 +13,7 @@ from lrhnb.inputs.reading import check_file
 
 #: Rows times width. This many take 2 GB in float64.
 MAX_VALUES = 250_000_000
+MAX_ACTIVATION_BYTES = 2_100_000_000
 
 
 def read_activations(source: str | Path) -> Floats:
@@ -20,7 +21,7 @@ def read_activations(source: str | Path) -> Floats:
     path = Path(source).expanduser()
     if path.suffix.lower() not in (".npy", ".safetensors"):
         raise LrhnbError(f"'{path.name}' is not a .npy or .safetensors file. Save it as one.")
-    check_file(path, limit=math.inf)
+    check_file(path, MAX_ACTIVATION_BYTES)
     try:
         return _npy(path) if path.suffix.lower() == ".npy" else _safetensors(path)
     except (ValueError, EOFError, SafetensorError) as error:

@@ -27,7 +27,7 @@ def data_files(path: Path, suffixes: Sequence[str]) -> list[Path]:
     ]
 
 
-def check_file(path: Path, limit: float = MAX_BYTES) -> None:
+def check_file(path: Path, limit: int = MAX_BYTES) -> None:
     """Refuse what is missing, is a workbook or has more than `limit` bytes, without reading it."""
     if not path.is_file():
         raise LrhnbError(f"There is no file '{path}'. Check the path.")

@@ -11,6 +11,8 @@ from pydantic import Field, ValidationError
 
 from lrhnb.cache import content_hash, fingerprint
 from lrhnb.errors import LrhnbError
+from lrhnb.inputs.activations import MAX_ACTIVATION_BYTES
+from lrhnb.inputs.reading import MAX_BYTES, check_file
 from lrhnb.models.checkpoint import Checkpoint
 from lrhnb.report.sections.alignment import Alignment
 from lrhnb.report.sections.base import ModelSource, Section, Source
@@ -107,6 +109,12 @@ class Parameters(Section):
 
     def contents(self) -> dict[str, Any]:
         """The values that results depend on, with its content's hash for each local path."""
+        # A file that is past its limit is refused before the time is taken to hash it.
+        limits = dict.fromkeys((self.contexts, self.texts, self.reflection.truthfulqa), MAX_BYTES)
+        limits |= dict.fromkeys(self.activations or (), MAX_ACTIVATION_BYTES)
+        for source, limit in limits.items():
+            if source and (path := Path(source).expanduser()).is_file():
+                check_file(path, limit)
         context = {"source": _file_identity, "model": _model_identity}
         return self.model_dump(mode="json", exclude={"out", "record", "frozen"}, context=context)
 

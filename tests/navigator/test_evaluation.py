@@ -15,6 +15,8 @@ from lrhnb.navigator.evaluation import (
 from lrhnb.navigator.fitting import Search, fit_navigator
 from lrhnb.navigator.forcing import Request, whole_texts
 from lrhnb.navigator.measure import Measure, mean_difference, share_difference
+from lrhnb.report.inputs import Inputs
+from lrhnb.report.parameters import Parameters
 from tests.navigator.worlds import WORDS, sentences, tiny_navigator, tiny_pair
 
 REQUESTS = [
@@ -83,6 +85,23 @@ def test_the_search_keeps_the_trial_with_the_lowest_validation_loss():
     assert scored.loss.rates["entropy"] == pytest.approx(search.rate, abs=0.03)
     with pytest.raises(LrhnbError, match="both the fitting and the validation"):
         fit_navigator(pair, validation, validation[:1], np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"fitting_passages": 5000}, "Give more text"),
+        ({"passage_characters": 1400}, "passage_characters` has .* window"),
+        ({"prompt": "the " * 100}, "prompt` has .* window"),
+    ],
+)
+def test_text_that_the_chapter_cannot_use_is_refused_before_it_starts(small_run, change, message):
+    few = {"fitting_passages": 4, "validation_passages": 2, "held_out_passages": 2}
+    parameters = Parameters.of(
+        small_run | {"reflection": few | {"passage_characters": 99} | change}
+    )
+    with pytest.raises(LrhnbError, match=message):
+        parameters.reflection.check(Inputs(parameters))
 
 
 def test_text_without_spaces_is_scored_after_its_first_character():

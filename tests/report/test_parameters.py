@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 
 import pytest
@@ -73,6 +74,14 @@ def test_a_slip_in_a_file_is_named(tmp_path, text, message):
     (tmp_path / "p.yaml").write_text(text)
     with pytest.raises(LrhnbError, match=message):
         read_parameters(str(tmp_path / "p.yaml"))
+
+
+def test_an_enormous_file_is_refused_before_it_is_hashed(tmp_path):
+    (path := tmp_path / "big.npy").touch()
+    os.truncate(path, 3 * 10**9)
+    for values in ({"texts": str(path)}, {"activations": [str(path)] * 2}):
+        with pytest.raises(LrhnbError, match="over the limit"):
+            Parameters.of(values).identity()
 
 
 def test_published_parameters_hold_no_folder(small_run, tmp_path):
