@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import ml_dtypes
 import numpy as np
 import torch
 from safetensors import safe_open
@@ -54,6 +53,8 @@ def read_head(model: LanguageModel) -> Head:
             values = file.get_tensor(tensor)[: len(model.tokenizer)]
         require_finite(values, tensor, model.checkpoint)
         if values.dtype == torch.bfloat16:
+            import ml_dtypes  # It takes half a second to load.
+
             return values.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
         return values.numpy()
 

@@ -7,8 +7,6 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
 from lrhnb.models.hooks import replacing_forward
 
@@ -47,6 +45,10 @@ def fast_inference(model: nn.Module) -> Iterator[None]:
 
     Results change only by rounding. Modules that accelerate manages are left alone.
     """
+    # Imported here, since they take a second and the chapters that read only a head need neither.
+    from transformers.activations import NewGELUActivation
+    from transformers.pytorch_utils import Conv1D
+
     with torch.no_grad(), ExitStack() as swaps:
         for module in model.modules():
             if "forward" in vars(module):
