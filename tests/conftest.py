@@ -8,6 +8,7 @@ import pytest
 import yaml
 from hypothesis import settings
 
+from lrhnb.cli import main
 from tests.tiny import tiny_model, tiny_tokenizer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -60,12 +61,17 @@ def small_run(tmp_path_factory):
 
 
 @pytest.fixture
-def command(tmp_path, small_run):
-    """Run `lrhnb` in a new folder that holds tiny.yaml, the parameters of `small_run`."""
-    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(small_run))
+def command(tmp_path, small_run, monkeypatch, capsys):
+    """Call `lrhnb` in a new folder that holds tiny.yaml, the parameters of `small_run`."""
+    monkeypatch.chdir(tmp_path)
+    Path("tiny.yaml").write_text(yaml.safe_dump(small_run))
 
     def run(*arguments):
-        line = [sys.executable, "-m", "lrhnb", *map(str, arguments)]
-        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+        monkeypatch.setattr(sys, "argv", ["lrhnb", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        (out, err), code = capsys.readouterr(), stop.value.code
+        status, message = (1, code) if isinstance(code, str) else (code, "")
+        return subprocess.CompletedProcess(arguments, status, out, err + message)
 
     return run

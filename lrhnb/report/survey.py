@@ -1,13 +1,12 @@
 """The same chapters over many models, as one dask task for each model."""
 
 import logging
-import os
 import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +27,6 @@ from lrhnb.report.survey_worker import INPUTS, Job, Reply, pack, unpack, work
 
 #: A local input up to this size travels with the task. A larger one must be on the workers.
 MAX_SENT_BYTES = 100_000_000
-
-_THREADS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
 def survey(
@@ -64,8 +61,10 @@ def survey(
             and (folder / "models" / _slug(name) / "record.json").exists()
         }
         if waiting := {name: run for name, run in runs.items() if name not in entries}:
-            with _client(scheduler, min(workers, len(waiting))) as client:
-                for name, reply in _replies(client, waiting, chapters, check_resources):
+            workers = min(workers, len(waiting))
+            cores = None if scheduler else max(1, CPU_COUNT // workers)
+            with _client(scheduler, workers) as client:
+                for name, reply in _replies(client, waiting, chapters, check_resources, cores):
                     entries[name] = entry = _receive(name, reply, folder)
                     if not entry.error:
                         progress.add(name, stamps[name])
@@ -107,33 +106,16 @@ def _check_folder(folder: Path, identity: str) -> None:
 
 @contextmanager
 def _client(scheduler: str | None, workers: int) -> Iterator[Client]:
-    # Dask gives each worker one thread of linear algebra, and ours should share all the cores.
-    threads = {name: os.environ.get(name, max(1, CPU_COUNT // workers)) for name in _THREADS}
-    settings = {
-        "distributed.nanny.pre-spawn-environ": threads,
-        "distributed.admin.large-graph-warning-threshold": "1GB",
-    }
-    with dask.config.set(settings):
-        if scheduler is None:
-            with (
-                LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=1,
-                    memory_limit=0,
-                    host="127.0.0.1",
-                    dashboard_address="127.0.0.1:0",
-                    scheduler_kwargs={"dashboard": False},
-                    silence_logs=logging.CRITICAL,
-                ) as cluster,
-                Client(cluster) as client,
-            ):
-                yield client
-            return
+    with (
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}),
+        _local_cluster(workers) if scheduler is None else nullcontext(scheduler) as cluster,
+    ):
         try:
-            client = Client(scheduler)
+            client = Client(cluster)
         except (OSError, ValueError) as error:
             raise LrhnbError(
-                f"No dask scheduler answers at '{scheduler}'. Give its address as tcp://HOST:PORT."
+                f"No dask scheduler answers at '{scheduler}'. Give its address as "
+                "tcp://HOST:PORT or tls://HOST:PORT."
             ) from error
         with client:
             if not client.nthreads():
@@ -141,8 +123,27 @@ def _client(scheduler: str | None, workers: int) -> Iterator[Client]:
             yield client
 
 
+def _local_cluster(workers: int) -> LocalCluster:
+    """Its workers are threads, since each only waits for the process that runs its model."""
+    return LocalCluster(
+        n_workers=workers,
+        processes=False,
+        threads_per_worker=1,
+        memory_limit=0,
+        protocol="tcp://",
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        silence_logs=logging.CRITICAL,
+    )
+
+
 def _replies(
-    client: Client, runs: dict[str, Parameters], chapters: list[str], check_resources: bool
+    client: Client,
+    runs: dict[str, Parameters],
+    chapters: list[str],
+    check_resources: bool,
+    cores: int | None,
 ) -> Iterator[tuple[str, Reply]]:
     """Each model's reply as it comes. Dask gives a lost worker's model to another worker."""
     files: dict[str, Path] = {}
@@ -151,7 +152,9 @@ def _replies(
         for name, run in runs.items()
     }
     inputs = pack(files)
-    names = {client.submit(work, job, inputs, pure=False): name for name, job in jobs.items()}
+    names = {
+        client.submit(work, job, inputs, cores, pure=False): name for name, job in jobs.items()
+    }
     for future in as_completed(names):
         try:
             reply = future.result()

@@ -141,10 +141,15 @@ def _figures(entries: Sequence[Entry], parameters: Parameters) -> Iterator[str]:
     }
     for chapter, (draw, caption) in sections.items():
         files = {e.name: e.folder / "tables" / f"{chapter}.csv" for e in entries if e.folder}
-        if tables := {name: pd.read_csv(file) for name, file in files.items() if file.exists()}:
+        if tables := {name: _table(file) for name, file in files.items() if file.exists()}:
             figure = draw(tables, colours, getattr(parameters, chapter))
             yield f"<h2>{chapter.capitalize()}</h2>\n<p>{caption}</p>"
             yield f'<img alt="{caption}" src="data:image/png;base64,{_png(figure)}">'
+
+
+def _table(file: Path) -> pd.DataFrame:
+    # A concept may be called `NA` or `null`.
+    return pd.read_csv(file, keep_default_na=False, na_values=[""])
 
 
 def _png(figure: Figure) -> str:

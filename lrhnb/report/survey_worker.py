@@ -22,7 +22,7 @@ from lrhnb.cache import cache_folder, fingerprint
 from lrhnb.errors import LrhnbError
 from lrhnb.files import visible_files
 
-#: Where `Job.values` find the files of `Job.inputs`. A path that goes up is published by its name.
+#: Where `Job.values` find the files that were sent. A path that goes up is published by its name.
 INPUTS = "../inputs"
 
 
@@ -56,8 +56,12 @@ def unpack(archive: bytes, folder: Path) -> None:
     ZipFile(io.BytesIO(archive)).extractall(folder)
 
 
-def work(job: Job, inputs: bytes) -> Reply:
-    """Run one model. A second try on the same machine goes on from the first one's chapters."""
+def work(job: Job, inputs: bytes, cores: int | None) -> Reply:
+    """Run one model, on `cores` unless the environment says otherwise.
+
+    A second try on the same machine goes on from the first one's chapters.
+    """
+    threads = {f"{name}_NUM_THREADS": str(cores) for name in ("OMP", "MKL", "OPENBLAS") if cores}
     folder = cache_folder().resolve() / "surveys" / fingerprint(job)[:16]
     with FileLock(folder.with_suffix(".lock")):
         shutil.rmtree(folder / "inputs", ignore_errors=True)
@@ -68,7 +72,7 @@ def work(job: Job, inputs: bytes) -> Reply:
         ending.unlink(missing_ok=True)
         # Not `run`, which would close the pipe by which the child knows that we are alive.
         line = [sys.executable, "-m", __name__, str(folder)]
-        with subprocess.Popen(line, stdin=subprocess.PIPE) as child:
+        with subprocess.Popen(line, stdin=subprocess.PIPE, env={**threads, **os.environ}) as child:
             status = child.wait()
         if not ending.exists():
             return Reply(None, f"The run ended with status {status}. See the worker's log.")
@@ -84,6 +88,7 @@ def _end_with_the_worker() -> None:
 
 
 def _run(folder: Path) -> dict[str, str]:
+    # Imported here, so that the scheduler and the workers themselves never load torch.
     from lrhnb.report.freezing import current_implementation
     from lrhnb.report.parameters import Parameters
     from lrhnb.report.runner import run

@@ -5,10 +5,8 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 from lrhnb.cache import cached_file
@@ -17,6 +15,7 @@ from lrhnb.report import runner, shipped, stage
 from lrhnb.report.chapter import Chapter
 from lrhnb.report.folder import RunFolder
 from lrhnb.report.parameters import Parameters
+from tests.processes import is_gone, wait_for
 
 CHAPTER = """
 # %% tags=["parameters"]
@@ -87,20 +86,6 @@ def executed():
     return {name: int(pid) for name, pid in map(str.split, lines)}
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-def is_gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def statuses(folder):
     return {name: result["status"] for name, result in folder.record()["results"].items()}
 
@@ -111,14 +96,14 @@ def test_an_interrupted_run_goes_on_and_leaves_no_kernel(run, how, monkeypatch, 
     Path("hold e2b").touch()
     first = subprocess.Popen([sys.executable, "-c", DRIVER], start_new_session=True)
     try:
-        wait_until(lambda: "e2b" in executed())
+        wait_for(lambda: "e2b" in executed())
         kernel = executed()["e2b"]
         monkeypatch.setenv("LRHNB_CACHE", str(tmp_path / "another user's cache"))
         with pytest.raises(LrhnbError, match="Another run is writing"):
             run()
         os.killpg(first.pid, how)
         assert first.wait(60) != 0
-        wait_until(lambda: is_gone(kernel))
+        wait_for(lambda: is_gone(kernel))
     finally:
         Path("hold e2b").unlink()
         first.kill()
@@ -126,7 +111,8 @@ def test_an_interrupted_run_goes_on_and_leaves_no_kernel(run, how, monkeypatch, 
 
     ended = run()
     assert list(executed()) == ["e2b", "record"]
-    assert statuses(ended.folder) == {"e2a": "completed", "e2b": "completed"}
+    result = {"format": 1, "status": "completed", "statistics": {"seed": 42}, "inputs": {}}
+    assert ended.folder.record()["results"] == {"e2a": result, "e2b": result}
     assert not Path("out", stage.STAGE).exists()
     assert not list(Path("out").rglob(".*.ipynb"))
 

@@ -1,47 +1,41 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import dask
 import pandas as pd
 import psutil
 import pytest
 import yaml
 
 from lrhnb.errors import LrhnbError
-from lrhnb.report import survey
+from lrhnb.report import survey, survey_page, survey_worker
 from lrhnb.report.folder import RunFolder, write_json
 from lrhnb.report.parameters import Parameters
 from lrhnb.report.survey_page import Entry, write_comparison
-from lrhnb.report.survey_worker import Reply, pack, unpack
+from lrhnb.report.survey_worker import Job, Reply, pack, unpack
+from tests.processes import is_gone, wait_for
 
 LRHNB = [sys.executable, "-m", "lrhnb"]
-
-
-def wait_for(find):
-    deadline = time.monotonic() + 240
-    while not (found := find()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
 
 
 @contextmanager
 def cluster(folder):
     """A scheduler and two workers on loopback, each worker with its own folder and cache."""
-    dask, announcement = [sys.executable, "-m", "dask"], folder / "scheduler.json"
+    command, announcement = [sys.executable, "-m", "dask"], folder / "scheduler.json"
     shared = ["--host", "127.0.0.1", "--scheduler-file", announcement, "--no-dashboard"]
     shared += ["--dashboard-address", "127.0.0.1:0"]
-    processes = [subprocess.Popen([*dask, "scheduler", "--port", "0", *shared])]
+    processes = [subprocess.Popen([*command, "scheduler", "--port", "0", *shared])]
     try:
         address = json.loads(wait_for(lambda: announcement.exists() and announcement.read_text()))
         for home in (folder / "worker 1", folder / "worker 2"):
             home.mkdir()
-            line = [*dask, "worker", "--nthreads", "1", "--no-nanny", *shared]
+            line = [*command, "worker", "--nthreads", "1", "--no-nanny", *shared]
             environment = os.environ | {"LRHNB_CACHE": str(home)}
             processes.append(subprocess.Popen(line, cwd=home, env=environment))
         yield address["address"], [psutil.Process(each.pid) for each in processes[1:]]
@@ -61,44 +55,62 @@ def with_a_kernel(workers):
     return None
 
 
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
-
-
 @pytest.mark.book
-def test_a_failed_model_and_a_lost_worker_cost_only_their_own_work(small_run, tmp_path):
+def test_a_failed_model_and_a_lost_worker_cost_only_their_own_work(
+    small_run, tmp_path, command, monkeypatch
+):
     home = tmp_path / "client"
     for key in ("concepts", "model"):
         shutil.copytree(small_run[key], home / key)
     (home / "p.yaml").write_text(yaml.safe_dump({"concepts": "concepts"}))
     (home / "broken").mkdir()
-    line = [*LRHNB, "survey", "p.yaml", "model", "broken", "--only", "e2b", "--out", "s"]
+    line = ["survey", "p.yaml", "model", "broken", "--only", "e2b", "--out", "s"]
 
     with cluster(tmp_path) as (address, workers):
-        client = subprocess.Popen([*line, "--scheduler", address], cwd=home)
+        client = subprocess.Popen([*LRHNB, *line, "--scheduler", address], cwd=home)
         try:
             worker, below = wait_for(lambda: with_a_kernel(workers))
             shutil.move(home / "concepts", home / "out of reach")
             worker.kill()
-            wait_for(lambda: all(map(is_gone, below)))
+            wait_for(lambda: all(is_gone(each.pid) for each in below))
             assert client.wait(400) == 1
         finally:
             client.kill()
-    (home / "out of reach").rename(home / "concepts")
-    good, bad = json.loads((home / "s/survey.json").read_text())["models"]
-    assert (good["status"], list(good["verdicts"])) == ("completed", ["E2b"])
-    assert (bad["status"], "config.json" in bad["error"]) == ("failed", True)
-    assert "broken failed" in (home / "s/index.html").read_text()
-    first = (home / "s/models/model/record.json").stat().st_mtime_ns
+        (home / "out of reach").rename(home / "concepts")
+        good, bad = json.loads((home / "s/survey.json").read_text())["models"]
+        assert (good["status"], list(good["verdicts"])) == ("completed", ["E2b"])
+        assert (bad["status"], "config.json" in bad["error"]) == ("failed", True)
+        assert "broken failed" in (home / "s/index.html").read_text()
+        first = (home / "s/models/model/record.json").stat().st_mtime_ns
 
-    shutil.copytree(small_run["partner"], home / "broken", dirs_exist_ok=True)
-    assert subprocess.run(line, cwd=home).returncode == 0
+        shutil.copytree(small_run["partner"], home / "broken", dirs_exist_ok=True)
+        monkeypatch.chdir(home)
+        assert command(*line, "--scheduler", address).returncode == 0
     assert (home / "s/models/model/record.json").stat().st_mtime_ns == first
     assert list(pd.read_csv(home / "s/tables/verdicts.csv").model) == ["model", "broken"]
     for file in (home / "s").rglob("*.*"):
         assert file.is_dir() or str(tmp_path) not in file.read_text()
+
+
+def test_a_worker_with_another_lrhnb_refuses_the_model(tmp_path, monkeypatch):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "job.json").write_text(json.dumps(vars(Job({}, [], False, {"version": "0"}))))
+    monkeypatch.chdir(tmp_path)
+    assert "another lrhnb" in survey_worker._run(tmp_path)["error"]
+
+
+def test_an_address_with_no_scheduler_is_refused(tmp_path):
+    with socket.socket() as unused, dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        unused.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(LrhnbError, match="No dask scheduler answers"):
+            survey.survey(Parameters(out=str(tmp_path)), ["lab/model"], scheduler=address)
+
+
+def test_a_concept_called_na_stays_in_the_curves(tmp_path):
+    RunFolder(tmp_path).write_table("e1", pd.DataFrame({"concept": ["NA"], "se": [float("nan")]}))
+    table = survey_page._table(tmp_path / "tables/e1.csv")
+    assert (table.concept[0], table.se.isna()[0]) == ("NA", True)
 
 
 def test_local_inputs_travel_with_the_task(small_run, tmp_path, monkeypatch):
