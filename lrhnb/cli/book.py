@@ -1,9 +1,12 @@
 """Commands that run, copy and publish the book."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from lrhnb.report.parameters import Parameters
 
 ParametersArgument = Annotated[
     str, typer.Argument(help="A parameter file, or a bundled name: small, protocol or acd.")
@@ -21,7 +24,20 @@ IgnoreResourcesOption = Annotated[
 
 
 def chapter_list(only: str | None) -> list[str] | None:
-    return [name.strip() for name in only.split(",") if name.strip()] if only else None
+    if only is None:
+        return None
+    # An unset shell variable must not start the whole book.
+    if not (names := only.replace(",", " ").split()):
+        raise typer.BadParameter("it names no chapter.", param_hint="--only")
+    return names
+
+
+def validate(source: str, overrides: list[str] | None, out: Path | None = None) -> "Parameters":
+    from lrhnb.report.parameter_files import read_parameters
+    from lrhnb.report.parameters import Parameters
+
+    values = read_parameters(source, overrides or ())
+    return Parameters.of(values | ({"out": str(out)} if out else {}))
 
 
 def run(
@@ -40,19 +56,14 @@ def run(
     ignore_resources: IgnoreResourcesOption = False,
 ) -> None:
     """Run the chapters, then write the record and the site. An unfinished run goes on."""
-    from lrhnb.report.parameter_files import read_parameters
-    from lrhnb.report.parameters import Parameters
+    from lrhnb.report import runner
 
-    values = read_parameters(parameters, overrides or ())
-    validated = Parameters.of(values | ({"out": str(out)} if out else {}))
+    validated = validate(parameters, overrides, out)
     if reason:
         if not overrides:
             raise typer.BadParameter("it explains --set, which is missing.", param_hint="--reason")
         keys = (".".join(each.partition("=")[0].strip().split(".")[:2]) for each in overrides)
         validated = validated.with_reasons(dict.fromkeys(keys, reason))
-
-    from lrhnb.report import runner
-
     if dry_run:
         plan = runner.dry_run(validated, chapter_list(only))
         typer.echo(plan)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lrhnb.cli.book import ParametersArgument, SetOption
+from lrhnb.cli.book import ParametersArgument, SetOption, validate
 
 
 def freeze(
@@ -17,10 +17,8 @@ def freeze(
 ) -> None:
     """Pin the models' commits, the inputs' hashes, every value and the implementation."""
     from lrhnb.report import freezing
-    from lrhnb.report.parameter_files import read_parameters
-    from lrhnb.report.parameters import Parameters
 
-    frozen = freezing.freeze(Parameters.of(read_parameters(parameters, overrides or ())))
+    frozen = freezing.freeze(validate(parameters, overrides))
     path = out or Path(f"{Path(parameters).stem}.frozen.yaml")
     freezing.write_frozen(frozen, path)
     typer.echo(f"Frozen: {path}\nSeal:   {frozen.frozen and frozen.frozen.seal}")

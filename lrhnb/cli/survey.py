@@ -11,6 +11,7 @@ from lrhnb.cli.book import (
     ParametersArgument,
     SetOption,
     chapter_list,
+    validate,
 )
 
 
@@ -34,16 +35,10 @@ def survey(
     ignore_resources: IgnoreResourcesOption = False,
 ) -> None:
     """Run the same chapters on each model, and compare them on one page."""
-    from lrhnb.report.parameter_files import read_parameters
-    from lrhnb.report.parameters import Parameters
-
-    values = read_parameters(parameters, overrides or ())
-    validated = Parameters.of(values | ({"out": str(out)} if out else {}))
-
     from lrhnb.report import survey as surveys
 
     folder, entries = surveys.survey(
-        validated,
+        validate(parameters, overrides, out),
         models,
         chapter_list(only),
         scheduler=scheduler,

@@ -30,7 +30,8 @@ def execute(source: Path, target: Path, parameters: Parameters, kernel: Kernel) 
         try:
             papermill.execute_notebook(
                 jupytext.read(source),
-                temporary,
+                # papermill takes the path for a template.
+                str(temporary).replace("{", "{{").replace("}", "}}"),
                 parameters=values,
                 km=kernel,
                 progress_bar={"desc": source.stem[3:], "leave": False, "delay": 2},

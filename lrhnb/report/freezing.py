@@ -73,6 +73,7 @@ def freeze(parameters: Parameters) -> Parameters:
         "texts": [None if pinned.texts == "bundled" else pinned.texts],
         "activations": list(pinned.activations or ()),
         "e1_inside.directions_file": [pinned.e1_inside.directions_file],
+        "reflection.truthfulqa": [pinned.reflection.truthfulqa],
     }
     for key, sources in files.items():
         for source in filter(None, sources):

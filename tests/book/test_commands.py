@@ -8,28 +8,22 @@ import sys
 from pathlib import Path
 
 import pytest
-import yaml
 from safetensors.numpy import load_file, save_file
 
-from lrhnb.cli import main
+from lrhnb.report import runner
 
 HOSTILE = "=$x_1$ <b>&`a` | *b*"
 
 
 @pytest.fixture
-def refusal(tmp_path, small_run, monkeypatch):
+def refusal(command):
     """The message with which `lrhnb run` refuses some arguments, having written nothing."""
-    monkeypatch.chdir(tmp_path)
-    Path("tiny.yaml").write_text(yaml.safe_dump(small_run))
 
     def run(*arguments):
-        start = ["lrhnb", "run", "tiny.yaml", "--only", "e2c,e1", "--out", "out"]
-        monkeypatch.setattr(sys, "argv", [*start, *arguments])
-        with pytest.raises(SystemExit) as stop:
-            main()
+        done = command("run", "tiny.yaml", "--only", "e2c,e1", "--out", "out", *arguments)
+        assert done.returncode != 0
         assert not Path("out").exists()
-        assert stop.value.code.startswith("Error: ")
-        return stop.value.code
+        return done.stderr.partition("Error: ")[2]
 
     return run
 
@@ -39,6 +33,8 @@ def refusal(tmp_path, small_run, monkeypatch):
     [
         ("--set e2b.min_rse=1", "`e2b.min_rise`"),
         ("--set e2c.min_share=2", "`e2c.min_share` cannot be 2"),
+        ("--only=", "names no chapter"),
+        ("--reason why", "explains --set"),
         ("--only e2d", "no chapter `e2d`"),
         ("--set model=./nowhere", "neither a folder nor a Hub name"),
         ("--set concepts=nowhere", "no folder of concepts"),
@@ -77,23 +73,44 @@ def test_bad_files_are_refused(refusal, small_run):
         )
 
 
+def test_no_code_and_no_pickle_of_a_model_is_run(refusal, small_run):
+    pickled = shutil.copytree(small_run["model"], Path("pickled"))
+    (pickled / "model.safetensors").rename(pickled / "pytorch_model.bin")
+    assert "Only safetensors" in refusal("--set", "model=pickled")
+
+    custom = shutil.copytree(small_run["model"], Path("custom"))
+    (custom / "mine.py").write_text("open('ran', 'w').close()")
+    config = {"model_type": "mine", "auto_map": {"AutoConfig": "mine.Config"}}
+    (custom / "config.json").write_text(json.dumps(config))
+    assert "is never run" in refusal("--set", "model=custom")
+    assert not Path("ran").exists()
+
+
 def test_help_imports_nothing_heavy():
     probe = "import sys, lrhnb.cli; print({'numpy', 'torch', 'pydantic'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"
 
 
 @pytest.mark.book
-def test_a_users_own_run(command, small_run, tmp_path):
+def test_a_users_own_run_with_a_chapter_that_fails(command, small_run, tmp_path, monkeypatch):
     pairs = shutil.copytree(small_run["concepts"], tmp_path / "my pairs")
     (pairs / "noun - plural.txt").rename(pairs / f"{HOSTILE}.txt")
-    arguments = ["run", "tiny.yaml", "--only", "metric,e1", "--out", "out"]
+    sources, broken = runner.chapter_sources(), tmp_path / "03_e2b.py"
+    text = sources["e2b"].read_text("utf-8").replace("\nchapter = ", "\n1 / 0\nchapter = ")
+    broken.write_text(text, "utf-8")
+    monkeypatch.setattr(runner, "chapter_sources", lambda: sources | {"e2b": broken})
+
+    out = tmp_path / "out {1}"
+    arguments = ["run", "tiny.yaml", "--only", "metric,e2b,e1", "--out", out]
     arguments += ["--set", f"concepts={pairs}", "--set", "e1.max_leakage=1e3"]
     done = command(*arguments)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 1
+    assert "Error: e2b failed. ZeroDivisionError" in done.stderr
     assert "E1 leakage       lrh" in done.stdout
+    assert "This chapter failed" in (out / "site" / "index.html").read_text("utf-8")
 
-    out = tmp_path / "out"
     before = (out / "record.json").read_bytes()
+    assert json.loads(before)["results"]["e2b"]["status"] == "failed"
     assert "e1.max_leakage" in [deviation["key"] for deviation in json.loads(before)["deviations"]]
     with (out / "tables" / "e1.csv").open(encoding="utf-8") as file:
         concepts = [row["concept"] for row in csv.DictReader(file)]
@@ -104,7 +121,7 @@ def test_a_users_own_run(command, small_run, tmp_path):
         assert str(tmp_path.parent).encode() not in file.read_bytes(), file
 
     other = command(*arguments, "--set", "seed=1")
-    assert (other.returncode, "Traceback" in other.stderr) == (1, False)
+    assert (other.returncode, "other parameters" in other.stderr) == (1, True)
     assert (out / "record.json").read_bytes() == before
 
 

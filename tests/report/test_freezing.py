@@ -6,9 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from typer.testing import CliRunner
 
-from lrhnb.cli import app
 from lrhnb.errors import LrhnbError
 from lrhnb.files import sha256
 from lrhnb.inputs import respondent
@@ -147,9 +145,19 @@ def test_another_frozen_file_is_never_replaced(reopen, values, tmp_path):
         write_frozen(freeze(Parameters.of(values | {"seed": 1})), tmp_path / "frozen.yaml")
 
 
-def test_a_missing_file_cannot_be_frozen(values):
-    with pytest.raises(LrhnbError, match="`texts` names"):
-        freeze(Parameters.of(values | {"texts": "absent.txt"}))
+@pytest.mark.parametrize(
+    "missing", [{"texts": "absent"}, {"reflection": {"truthfulqa": "absent"}}], ids=str
+)
+def test_a_missing_file_cannot_be_frozen(values, missing):
+    with pytest.raises(LrhnbError, match="names 'absent'"):
+        freeze(Parameters.of(values | missing))
+
+
+def test_the_command_refuses_a_changed_input_before_it_writes(reopen, command, tmp_path):
+    (tmp_path / "contexts.txt").write_text("other\nlines\n")
+    refused = command("run", "frozen.yaml", "--only", "e1", "--out", "out")
+    assert (refused.returncode, "`contexts` has changed" in refused.stderr) == (1, True)
+    assert not (tmp_path / "out").exists()
 
 
 def test_only_the_frozen_model_and_concepts_of_the_protocol_make_an_execution(reopen, values):
@@ -179,8 +187,7 @@ def test_records_differ_by_a_verdict_a_number_or_a_chapter():
 def test_a_frozen_file_gives_one_result_under_lrhnb_and_plain_papermill(
     command, tmp_path, monkeypatch
 ):
-    monkeypatch.chdir(tmp_path)
-    assert CliRunner().invoke(app, ["freeze", "tiny.yaml"]).exit_code == 0
+    assert command("freeze", "tiny.yaml").returncode == 0
     override = ["--set", "seed=7", "--reason", "a second draw"]
     ran = command("run", "tiny.frozen.yaml", "--only", "e2b", "--out", "a", *override)
     assert ran.returncode == 0, ran.stderr
@@ -193,7 +200,12 @@ def test_a_frozen_file_gives_one_result_under_lrhnb_and_plain_papermill(
     assert ended.returncode == 0, ended.stderr
     parameters = Parameters.of(read_parameters("tiny.frozen.yaml", ["seed=7"]))
     write_record(parameters, RunFolder(Path("b")))
-    assert CliRunner().invoke(app, ["compare", "a", "b"]).output == "The records agree.\n"
+    assert command("compare", "a", "b").stdout == "The records agree.\n"
+    altered = json.loads(Path("b/record.json").read_bytes())
+    altered["results"]["e2b"]["statistics"]["minimum"] += 0.01
+    Path("altered.json").write_text(json.dumps(altered))
+    assert command("compare", "a", "altered.json").returncode == 1
+    assert command("compare", "a", "altered.json", "--tolerance", "0.5").returncode == 0
     for folder, reason in {"a": "a second draw", "b": "No reason was given."}.items():
         record = json.loads((tmp_path / folder / "record.json").read_text())
         row = {"key": "seed", "protocol": 42, "frozen": 42, "used": 7, "reason": reason}
