@@ -14,7 +14,10 @@ def shipped(name: str) -> Path:
 
 def chapter_sources() -> dict[str, Path]:
     """Each chapter's percent-format file by the chapter's name, in the order of the book."""
-    return {file.stem[3:]: file for file in sorted(shipped("notebooks").glob("[0-9][0-9]_*.py"))}
+    files = shipped("notebooks").glob("[0-9][0-9]_*.py")
+    # The record is last whatever its number, so that a new chapter can take the next one.
+    ordered = sorted(files, key=lambda file: (file.stem[3:] == "record", file.name))
+    return {file.stem[3:]: file for file in ordered}
 
 
 def copy_book(folder: Path) -> None:

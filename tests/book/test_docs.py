@@ -2,34 +2,18 @@
 
 import json
 import re
-import shlex
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
-import typer
 
 from docs import parameter_tables
-from lrhnb.cli import app
-from lrhnb.report.parameter_files import read_parameters
-from lrhnb.report.parameters import Parameters
-
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
-
-
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
-    return pytest.mark.parametrize("page", pages, ids=[page.stem for page in pages])
+from lrhnb.report.parameters import CHAPTERS
+from tests.book.manual import PAGES, ROOT, blocks
 
 
 @pytest.mark.book
-@pages_with("python")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
     (tmp_path / "rendered/small").mkdir(parents=True)
     shutil.copy(ROOT / "rendered/small/record.json", tmp_path / "rendered/small")
@@ -39,20 +23,18 @@ def test_the_examples_run_in_order(page, tmp_path, monkeypatch):
         exec(block, namespace)
 
 
-@pages_with("sh")
-def test_the_commands_have_real_targets_options_and_keys(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
-    for words in (shlex.split(line, comments=True) for line in lines):
-        if words[:1] == ["make"]:
-            assert words[1] in targets
-        elif words[:1] == ["lrhnb"]:
-            command = typer.main.get_command(app).commands[words[1]]
-            overrides = command.make_context(words[1], words[2:]).params.get("overrides")
-            Parameters.of(read_parameters("small", overrides or ()))
+def test_no_block_has_a_label_that_the_tests_pass_over():
+    texts = (page.read_text("utf-8") for page in PAGES.values())
+    labels = {label for text in texts for label in re.findall(r"^ *```(.*)", text, re.M)[::2]}
+    assert labels <= {"sh", "python", "csv", "python sections/norms.py", "python 15_norms.py"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=[page.stem for page in PAGES])
+def test_the_manual_names_every_chapter():
+    rows = re.findall(r"^\| I+\. .*", PAGES["your-own-model"].read_text("utf-8"), re.M)
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == set(CHAPTERS[:-1])
+
+
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
@@ -75,5 +57,7 @@ def test_the_documented_tables_have_their_columns():
 def test_the_readme_gives_the_committed_verdicts():
     results = json.loads((ROOT / "rendered/small/record.json").read_bytes())["results"]
     committed = {rule: v for r in results.values() for rule, v in r.get("verdicts", {}).items()}
-    rows = re.findall(r"^\| (E[12][^|]*?) \|[^|]*\| \*\*(\w+)", PAGES[0].read_text("utf-8"), re.M)
+    rows = re.findall(
+        r"^\| (E[12][^|]*?) \|[^|]*\| \*\*(\w+)", PAGES["README"].read_text("utf-8"), re.M
+    )
     assert {rule: verdict.lower() for rule, verdict in rows} == committed
