@@ -47,7 +47,7 @@ class Kernel(AsyncKernelManager):
         environment = {**spins, **os.environ, ON_TERMINAL: "1"}
         await super().start_kernel(extra_arguments=_ARGUMENTS, env=environment)
 
-    def client(self, **options: Any) -> AsyncKernelClient:
+    def client(self, **options: Any) -> AsyncKernelClient:  # type: ignore[override]
         self._disconnect()
         self._client = super().client(**options)
         return self._client
