@@ -30,7 +30,7 @@ def compare(
     second: Annotated[Path, typer.Argument(help="Another.")],
     tolerance: Annotated[
         float | None,
-        typer.Option(min=0, help="Relative, by default 0.002. A tenth of it is the absolute one."),
+        typer.Option(min=0, help="Relative, by default 0.002. The other limits grow with it."),
     ] = None,
 ) -> None:
     """Check that two records have the same verdicts, and statistics within a tolerance."""

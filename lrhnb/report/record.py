@@ -7,7 +7,6 @@ from typing import Any
 import lrhnb
 from lrhnb.cache import implementation, library_versions
 from lrhnb.inputs import respondent
-from lrhnb.report.arithmetic import arithmetic
 from lrhnb.report.deviations import PROTOCOL_MODEL, deviations
 from lrhnb.report.folder import FORMAT, RunFolder, write_json
 from lrhnb.report.freezing import overrides
@@ -50,7 +49,6 @@ def assemble(parameters: Parameters, results: Mapping[str, Mapping[str, Any]]) -
             "implementation": implementation(),
             "python": platform.python_version(),
             "system": f"{platform.system()} {platform.machine()}",
-            "arithmetic": arithmetic(),
             "libraries": library_versions(),
         },
         "readings": [{"point": point, "reading": text} for point, text in READINGS.items()],

@@ -7,31 +7,20 @@ import subprocess
 import sys
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
 
-from lrhnb.report.arithmetic import arithmetic
-from tests.book.tolerance import ABSOLUTE, RELATIVE, UNCOMPARED, differences, same_text
+from lrhnb.report import agreement
+from tests.book.tolerance import differences, table_values
 
 #: Results that exist only when TruthfulQA can be downloaded.
 OPTIONAL_KEYS = ("mc1_", "mc2_", "binary_", "truthfulqa")
 
 
-#: Part II samples labels, picks neighbours and counts bars, where a last bit can tip a choice. On a
-#: machine that rounds differently, these statistics are compared, each within the amount beside it.
-HEADLINES = {
-    "alignment": {"cka": 0.002, "cka_debiased": 0.002, "retrieval": 0.005, "kept": 3},
-    "ricci_flow": {"mean_curvature": 0.01, "variance_after_flow": 0.01},
-    "homology": {"h1_bars": 80, "largest_ratio": 0.1},
-    "sheaf": {"energy_ratio": 0.02, "p_value": 0.1},
-    "reflection": {"loss_host": 0.002, "loss_reflected": 0.003, "loss_always_change": 0.003},
-}
-
-
-def nbval(root, folder, uncompared=()):
+def nbval(root, folder):
     """Run every notebook in `folder` with an empty cache, and compare each cell's output."""
     environment = {**os.environ, "LRHNB_CACHE": str(folder / "cache"), "PYTHONPATH": str(root)}
-    environment[UNCOMPARED] = " ".join(uncompared)
     line = [sys.executable, "-m", "pytest", "-q", "-x", "-p", "tests.book.tolerance", "--nbval"]
     line += ["--nbval-current-env", *sorted(file.name for file in folder.glob("*.ipynb"))]
     return subprocess.run(line, cwd=folder, env=environment, capture_output=True, text=True)
@@ -52,49 +41,79 @@ def comparable(value):
 def test_a_rerun_gives_the_committed_report(root, tmp_path):
     committed = root / "rendered" / "small"
     folder = shutil.copytree(committed / "notebooks", tmp_path / "notebooks")
-    old = json.loads((committed / "record.json").read_bytes())
-    loose = {} if old["environment"]["arithmetic"] == arithmetic() else HEADLINES
-    finished = nbval(root, folder, loose)
+    finished = nbval(root, folder)
     assert finished.returncode == 0, finished.stdout[-8000:]
 
     [rerun] = (folder / "runs").iterdir()
-    new = json.loads((rerun / "record.json").read_bytes())
-    for chapter, amounts in loose.items():
-        found, expected = (record["results"].pop(chapter)["statistics"] for record in (new, old))
-        for key, amount in amounts.items():
-            assert found[key] == pytest.approx(expected[key], abs=amount), f"{chapter}.{key}"
-    for table in (name for result in old["results"].values() for name in result["tables"]):
-        if table not in OPTIONAL_KEYS:
-            frames = (pd.read_csv(each / "tables" / f"{table}.csv") for each in (rerun, committed))
-            pd.testing.assert_frame_equal(*frames, rtol=RELATIVE, atol=ABSOLUTE, obj=table)
-    if not loose and "truthfulqa" in new["inputs"] | old["inputs"]:
+    runs = rerun, committed
+    new, old = (json.loads((run / "record.json").read_bytes()) for run in runs)
+    for chapter, result in old["results"].items():
+        for name in set(result["tables"]) - set(OPTIONAL_KEYS):
+            tables = (pd.read_csv(run / "tables" / f"{name}.csv") for run in runs)
+            assert differences(*(table_values(name, each) for each in tables), chapter) == {}, name
+    if "truthfulqa" in new["inputs"] | old["inputs"]:
         for results in (new["results"], old["results"]):
             results["reflection"] = results["reflection"]["statistics"]
-    assert differences(comparable(new), comparable(old)) == {}
+    new, old = comparable(new), comparable(old)
+    for chapter in list(old["results"]):
+        results = (record["results"].pop(chapter) for record in (new, old))
+        assert differences(*results, chapter) == {}, chapter
+    assert differences(new, old, "record") == {}
 
 
 @pytest.mark.book
-@pytest.mark.parametrize(("stored", "passes"), [("0.0433", True), ("0.0452", False)])
-def test_nbval_fails_on_a_changed_number(root, tmp_path, stored, passes):
-    output = nbformat.v4.new_output("display_data", {"text/markdown": f"It is {stored}."})
+@pytest.mark.parametrize(("chapter", "passes"), [("10_ricci_flow", True), ("03_e2b", False)])
+def test_nbval_fails_on_a_number_outside_its_chapters_tolerance(root, tmp_path, chapter, passes):
+    output = nbformat.v4.new_output("display_data", {"text/markdown": "It is 0.0442."})
     source = "display({'text/markdown': 'It is 0.0432.'}, raw=True)"
     cell = nbformat.v4.new_code_cell(source, outputs=[output], execution_count=1)
-    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / "one.ipynb")
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), tmp_path / f"{chapter}.ipynb")
     assert nbval(root, tmp_path).returncode == (0 if passes else 1)
 
 
 @pytest.mark.parametrize(
-    ("first", "second", "same"),
+    ("first", "second", "in_part_i", "in_part_ii"),
     [
-        ("drift 0.1 or 90.0%", "drift 0.0999 or 90.1%", True),
-        ("1.2e-07", "-3e-09", True),
-        ("0.043", "0.045", False),
-        ("0.5", "-0.5", False),
-        ("1003 pairs", "1004 pairs", False),
-        ("verdict lrh", "verdict neither", False),
-        ("commit 607a30", "commit 607a31", False),
+        ("drift 0.1 or 90.0%", "drift 0.0999 or 90.1%", True, True),
+        ("1.2e-07", "-3e-09", True, True),
+        ("0.043", "0.045", False, True),
+        ("0.043", "0.047", False, False),
+        ("0.5", "-0.5", False, False),
+        ("1003 pairs", "1004 pairs", False, True),
+        ("1003 pairs", "1020 pairs", False, False),
+        ("verdict lrh", "verdict neither", False, False),
+        ("commit 607a30", "commit 607a31", False, False),
     ],
 )
-def test_the_tolerance(first, second, same):
-    assert same_text(first, second) is same
-    assert bool(differences({"a": [1.0, first]}, {"a": [1.001, second]})) is not same
+def test_the_tolerance_of_text(first, second, in_part_i, in_part_ii):
+    for chapter, same in (("e2b", in_part_i), ("homology", in_part_ii)):
+        assert bool(differences([1.0, first], [1.001, second], chapter)) is not same
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "in_part_i", "in_part_ii"),
+    [
+        ("mean", -0.263, -0.2634, True, True),
+        ("mean", -0.263, -0.265, False, True),
+        ("mean", -0.263, -0.267, False, False),
+        ("bars", 1130, 1136, False, True),
+        ("bars", 8, 10, False, True),
+        ("bars", 8, 11, False, False),
+        ("p_value", 0.35, 0.36, False, True),
+        ("p_value", 0.35, 0.37, False, False),
+        ("found", True, False, False, False),
+        ("mean", None, 0.0, False, False),
+    ],
+)
+def test_the_tolerance_of_records(name, first, second, in_part_i, in_part_ii):
+    for chapter, same in (("e2b", in_part_i), ("homology", in_part_ii)):
+        records = ({"results": {chapter: {"statistics": {name: x}}}} for x in (first, second))
+        assert bool(agreement.differences(*records)) is not same
+
+
+def test_a_table_of_bars_may_gain_one_but_not_move():
+    bars = pd.DataFrame({"birth": np.linspace(1, 2, 1000)})
+    old = table_values("h1_bars", bars)
+    assert not differences(table_values("h1_bars", pd.concat([bars[:1], bars])), old, "homology")
+    assert differences(table_values("h1_bars", bars * 1.02), old, "homology")
+    assert differences(table_values("h1_bars", bars[::2]), old, "homology")
