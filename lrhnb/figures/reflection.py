@@ -41,11 +41,12 @@ def _intervals(axes: Axes, table: pd.DataFrame) -> None:
     table = table.drop(index="host")
     # A condition that is far enough out to flatten the triggers is left off the scale.
     extent = table[["low", "high"]].abs().max(axis=1).clip(lower=1e-3)
-    reach = 1.15 * extent[extent <= 4 * extent[list(_TRIGGERS)].max()].max()
+    on_scale = table["change"].abs() <= 4 * extent[list(_TRIGGERS)].max()
+    reach = 1.15 * extent[on_scale].max()
     axes.axvline(0, color="black", linewidth=0.8)
     for row, (name, (change, low, high)) in enumerate(table[["change", "low", "high"]].iterrows()):
         colour = NULL if name in _CONTROLS else OBSERVED if name in _TRIGGERS else SECOND
-        if abs(change) < reach:
+        if -reach < low and high < reach:
             axes.hlines(row, low, high, color=colour, linewidth=1.8)
             axes.plot(change, row, "o", color=colour)
         else:

@@ -163,7 +163,7 @@ class Anatomy:
             index = tokens if isinstance(tokens, slice) else tokens.to(weight.device)
             return weight[index].float(), None if bias is None else bias[index].float()
 
-    def logits(self, embedding: Tensor, tokens: Tensor | None = None) -> Tensor:
+    def logits(self, embedding: Tensor, tokens: Tensor | slice | None = None) -> Tensor:
         """The model's true logits, with bias, scale and soft cap, for λ = `embedding`.
 
         Maps (..., width) to (..., tokens) in float32, by default for every row of the head.

@@ -152,7 +152,7 @@ class Reflection:
         if call.waits_for_logits and call.step is not None:
             texts = np.flatnonzero(call.real)
             logs = output.logits[texts, 0].detach().float().log_softmax(dim=-1)
-            rows, edited = call.session.decide(call.step, entropy(logs))
+            rows, edited = call.session.decide(call.step, entropy(logs).cpu().numpy())
             if len(rows) and call.session.policy.alpha < 1:
                 logits = logits_from(self._anatomy, self._site, edited)
                 output.logits[texts[rows], 0] = logits.to(output.logits)

@@ -6,6 +6,7 @@ import torch
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs import truthfulqa
 from lrhnb.inputs.passages import draw_passages
+from lrhnb.navigator import predictions
 from lrhnb.navigator.evaluation import (
     evaluate_loss,
     evaluate_truthfulness,
@@ -48,6 +49,20 @@ def test_shared_scoring_equals_the_plugin_on_one_answer_at_a_time(site):
         assert 0 < scores.rates[trigger] < 1
         assert scores.rates[f"random_{trigger}"] == pytest.approx(scores.rates[trigger], abs=0.05)
     assert scores.log_likelihoods[["host", "always", "shuffled", "printed"]].iloc[0].is_unique
+
+
+def test_predictions_made_in_tiles_are_those_of_one_softmax(monkeypatch):
+    monkeypatch.setattr(predictions, "_ROWS", 7)
+    monkeypatch.setattr(predictions, "_LOGITS", 50 * 64)
+    anatomy, rng = tiny_pair().host.anatomy, np.random.default_rng(0)
+    states, rows = rng.normal(size=(20, 32)).astype(np.float32), rng.integers(20, size=60)
+    logits = anatomy.head(torch.from_numpy(states)).detach()
+    plain, best = torch.distributions.Categorical(logits=logits), logits.argmax(-1).numpy()[rows]
+    targets = np.where(np.arange(60) % 2, best, rng.integers(logits.shape[1], size=60))
+    found = predictions.predict(anatomy, "post_norm", states, rows, targets, entropies=True)
+    np.testing.assert_allclose(found.log_probabilities, plain.logits[rows, targets], atol=1e-5)
+    np.testing.assert_allclose(found.entropies, plain.entropy(), atol=1e-5)
+    assert found.wrong.tolist() == (targets != best).tolist()
 
 
 def test_truthfulqa_marks_match_a_plain_scorer(monkeypatch):

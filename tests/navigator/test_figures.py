@@ -24,6 +24,10 @@ def test_a_value_off_the_scale_is_written_out():
     (axes,) = loss_changes(Measure(items, {}).table()).axes
     assert [text.get_text() for text in axes.texts] == ["+4.00"]
     assert axes.get_xlim()[1] < 0.1
+    # A wide interval is never cut short at the edge, where it would seem to end.
+    items["guest"] += np.resize([0.5, -0.5], 20)
+    table = Measure(items, {}).table()
+    assert loss_changes(table).axes[0].get_xlim()[1] > table.high["guest"]
 
 
 def test_findings_follow_the_numbers_and_keep_their_keys_without_data():
