@@ -13,7 +13,7 @@ from lrhnb.cache import cached_file
 from lrhnb.errors import LrhnbError
 from lrhnb.report import runner, shipped, stage
 from lrhnb.report.chapter import Chapter
-from lrhnb.report.folder import RunFolder
+from lrhnb.report.folder import RunFolder, write_json
 from lrhnb.report.parameters import Parameters
 from tests.processes import is_gone, wait_for
 
@@ -28,6 +28,7 @@ from pathlib import Path
 
 assert "earlier" not in globals() and len(In) == 4
 earlier = True
+assert os.environ["GOMP_SPINCOUNT"] == "123" and "OPENBLAS_THREAD_TIMEOUT" in os.environ
 if Path("hoard NAME").exists():
     import lrhnb.report.kernel
     lrhnb.report.kernel.MAX_IDLE_BYTES = 0
@@ -37,6 +38,8 @@ while Path("hold NAME").exists():
     time.sleep(0.1)
 if Path("kill NAME").exists():
     os.kill(os.getpid(), 9)
+if Path("exit NAME").exists():
+    raise SystemExit(0)
 assert not Path("fail NAME").exists(), f"no luck in {Path.cwd() / 'a file'}"
 Path(out, "results").mkdir(exist_ok=True)
 result = {"format": 1, "status": "completed", "statistics": {"seed": seed}, "inputs": {}}
@@ -67,6 +70,11 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(shipped, "shipped", Path)
     monkeypatch.setattr(runner, "check_inputs", lambda *_: {})
+    monkeypatch.setenv("GOMP_SPINCOUNT", "123")
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    # An installed kernel of the same name, which must be passed over.
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path))
+    write_json(Path("kernels/python3/kernel.json"), {"argv": ["false"], "language": "python"})
     Path("notebooks").mkdir()
     for stem in ("02_e2a", "03_e2b", "14_record"):
         source = HEADER + "# ---\n" + CHAPTER.replace("NAME", stem[3:])
@@ -141,6 +149,14 @@ def test_a_failure_is_recorded_then_retried_and_never_costs_a_finished_record(ru
     with pytest.raises(LrhnbError, match="other parameters"):
         run(seed=1)
     assert Path("out/record.json").read_bytes() == finished
+
+
+@pytest.mark.book
+def test_a_chapter_that_exits_quietly_has_failed(run):
+    Path("exit e2a").touch()
+    ended = run(["e2a"])
+    assert "before it saved" in ended.failures["e2a"]
+    assert statuses(ended.folder) == {"e2a": "failed"}
 
 
 @pytest.mark.book
