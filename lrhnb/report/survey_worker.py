@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -108,4 +109,5 @@ def _run(folder: Path) -> dict[str, str]:
 
 if __name__ == "__main__":
     threading.Thread(target=_end_with_the_worker, daemon=True).start()
-    Path(sys.argv[1], "ending.json").write_text(json.dumps(_run(Path(sys.argv[1]))))
+    with suppress(KeyboardInterrupt):
+        Path(sys.argv[1], "ending.json").write_text(json.dumps(_run(Path(sys.argv[1]))))

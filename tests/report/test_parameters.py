@@ -52,6 +52,11 @@ def test_a_bad_key_or_value_is_named(override, message):
         overridden(override)
 
 
+def test_text_from_papermill_is_read_as_its_fields_type():
+    parameters = Parameters.of({"sheaf": {"always_tokens": "false"}, "e2a": {"max_drift": "1e-6"}})
+    assert (parameters.sheaf.always_tokens, parameters.e2a.max_drift) == (False, 1e-6)
+
+
 def test_a_file_as_windows_saves_it(tmp_path):
     (tmp_path / "p.yaml").write_bytes("\ufeffseed: 7 \r\n\r\ne1:\r\n  kappa_max: 4\r\n".encode())
     assert read_parameters(str(tmp_path / "p.yaml")) == {"seed": 7, "e1": {"kappa_max": 4}}
