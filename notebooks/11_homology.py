@@ -66,7 +66,7 @@ from lrhnb.figures import homology as figures
 from lrhnb.geometry.checks import distinct_rows
 from lrhnb.geometry.embedding import shared_umap
 from lrhnb.geometry.flow import run_flow
-from lrhnb.geometry.homology import barcode, loop_test
+from lrhnb.geometry.homology import barcode, loop_test, resampled_p_values
 from lrhnb.geometry.pca import standardised
 from lrhnb.geometry.shapes import circle, gaussian_twin, hidden, torus
 from lrhnb.geometry.topology_gap import topology_gap
@@ -304,6 +304,21 @@ if found:
 # and not how many: once one hole is present the cloud is not Gaussian, and the twins no longer say
 # how long its other, accidental bars should be.
 #
+# Since $\rho$ is a maximum, it can hang on a few points. A ring that the whole cloud follows shows
+# in almost any subsample, so we draw others and test each against the same twins.
+
+# %%
+if found:
+    others = cached(resampled_p_values)(before, parameters.rng("other subsamples"))
+    repeats = int((others < settings.level).sum())
+
+# %% tags=["hide-input"]
+robustness = ""
+if found and len(others):
+    robustness = f"Of {len(others)} other subsamples, {repeats} show a loop beyond noise."
+    say(f"{robustness} Their p-values run from {others.min():.2f} to {others.max():.2f}.")
+
+# %% [markdown]
 # ## Walking around the strongest loop
 #
 # A bar is born when one last edge closes its loop. The shortest way back from one end of that edge
@@ -384,9 +399,11 @@ if found:
         f"The two models' common cloud has {len(bars.h1)} loops at one scale or another, and noise "
         f"of the same covariance has {len(twin_bars.h1)}. The strongest lasts until "
         f"{before.ratio:.2f} times the scale of its birth, which noise "
-        f"{'does not explain' if passing else 'can explain'} (p = {before.p_value:.2g})."
-    )
+        f"{'does not explain' if passing else 'can explain'} (p = {before.p_value:.2g}). "
+        f"{robustness}"
+    ).strip()
     controlled = f"{'a' if passing else 'no'} loop beyond noise (p = {before.p_value:.2g})"
+    controlled += f"; found in {repeats} of {len(others)} other subsamples" if len(others) else ""
     statistics |= {
         "h1_bars": len(bars.h1),
         "h1_bars_twin": len(twin_bars.h1),
@@ -394,6 +411,8 @@ if found:
         "p_value": before.p_value,
         "level": settings.level,
         "loop_found": passing,
+        "other_subsamples": len(others),
+        "other_subsamples_with_loop": repeats,
         "h1_bars_after_flow": len(flowed_bars.h1),
         "p_value_after_flow": after.p_value,
     }

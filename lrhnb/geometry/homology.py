@@ -171,3 +171,14 @@ def loop_test(
     drawn = in_threads(delayed(barcode)(twin, MAX_SAMPLE) for twin in twins)
     null = np.array([twin.largest_ratio for twin in track(drawn, "Gaussian clouds", nulls)])
     return LoopTest(replace(bars, rows=chosen[bars.rows]), null, coordinates)
+
+
+def resampled_p_values(test: LoopTest, rng: np.random.Generator, draws: int = 20) -> Floats:
+    """The p-value that each of `draws` other subsamples has against the same null.
+
+    It is empty if the test left no row out.
+    """
+    rows, size = distinct_rows(test.coordinates), len(test.bars.rows)
+    samples = (rng.permutation(rows)[:size] for _ in range(draws if size < len(rows) else 0))
+    others = (replace(test, bars=barcode(test.coordinates[s], MAX_SAMPLE)) for s in samples)
+    return np.array([other.p_value for other in others])

@@ -5,7 +5,7 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import cdist, pdist, squareform
 
 from lrhnb.errors import LrhnbError
-from lrhnb.geometry.homology import MAX_POINTS, barcode, loop_rows, loop_test
+from lrhnb.geometry.homology import MAX_POINTS, barcode, loop_rows, loop_test, resampled_p_values
 from lrhnb.geometry.shapes import circle, gaussian_twin, hidden, torus
 from lrhnb.geometry.topology_gap import merge_divergence, topology_gap
 
@@ -98,6 +98,16 @@ def test_the_twin_does_not_depend_on_the_basis_or_on_rounding(rng):
     moved = hidden(points, 8, 1e-6, rng)
     first, second = (gaussian_twin(each, np.random.default_rng(1)) for each in (points, moved))
     assert second @ second.T == pytest.approx(first @ first.T, abs=1e-3)
+
+
+def test_a_ring_shows_in_other_subsamples_and_noise_does_not(rng):
+    ring, noise = hidden(circle(200, rng), 3, 0.05, rng), rng.normal(size=(200, 3))
+    tests = [loop_test(points, rng, sample=60, nulls=39) for points in (ring, noise)]
+    on_ring, on_noise = (resampled_p_values(test, rng) for test in tests)
+    assert (on_ring < 0.05).all()
+    assert (on_noise < 0.05).mean() <= 0.2
+    assert len(set(on_noise)) > 5
+    assert len(resampled_p_values(loop_test(noise[:30], rng, nulls=1), rng)) == 0
 
 
 def test_merge_divergence_equals_spanning_trees(rng):
