@@ -1,8 +1,10 @@
 """A corpus tokenised once, kept on disk and read back a block at a time."""
 
+import re
 from array import array
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +19,8 @@ from lrhnb.progress import track
 
 #: Follows the last token of each document.
 END = -1
+_BETWEEN_WORDS = re.compile(r"(?<=\w) (?=\w)")
+_PIECE_CHARACTERS = 16_000
 _BATCH_CHARACTERS = 100_000
 _BLOCK_TOKENS = 500_000
 
@@ -77,11 +81,34 @@ def tokenize(corpus: Corpus, model: LanguageModel) -> TokenStream:
 
 
 def _encode(backend: Any, documents: Sequence[str]) -> Ints:
+    cut = [list(_pieces(backend, document)) for document in documents]
+    pieces = [piece for each in cut for piece in each]
+    encodings = iter(backend.encode_batch_fast(pieces, add_special_tokens=False))
     ids = array("i")
-    for encoding in backend.encode_batch_fast(documents, add_special_tokens=False):
-        ids.fromlist(encoding.ids)
+    for each in cut:
+        for encoding in islice(encodings, len(each)):
+            ids.fromlist(encoding.ids)
         ids.append(END)
     return np.asarray(ids)
+
+
+def _pieces(backend: Any, document: str) -> Iterator[str]:
+    """Cut a long document between words, as long as the tokenizer shows that no token changes.
+
+    A tokenizer needs hundreds of bytes for each character of a text, and each thread keeps them.
+    """
+    start = 0
+    while gap := _BETWEEN_WORDS.search(document, start + _PIECE_CHARACTERS):
+        at = gap.start()
+        sides = document[max(start, at - 40) : at], document[at : at + 40]
+        left, right, joined = (
+            backend.encode(text, add_special_tokens=False).ids for text in (*sides, "".join(sides))
+        )
+        if left + right != joined:
+            break
+        yield document[start:at]
+        start = at
+    yield document[start:]
 
 
 def _batches(items: Iterable[Item], length: int) -> Iterator[list[Item]]:

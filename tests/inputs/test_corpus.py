@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from tokenizers.normalizers import Prepend
 
 from lrhnb.errors import LrhnbError
 from lrhnb.inputs import corpus as corpus_module
@@ -70,11 +71,18 @@ def test_a_bad_row_met_while_threads_encode_is_named_and_nothing_is_stored(
             tokenize(corpus, model)
 
 
-def test_counts_are_the_tokenizers_own_across_blocks(small_run, monkeypatch, tmp_path):
+@pytest.mark.parametrize("marks_the_start", [False, True])
+def test_counts_are_the_tokenizers_own_across_blocks(
+    small_run, monkeypatch, tmp_path, marks_the_start
+):
+    monkeypatch.setattr(token_stream, "_PIECE_CHARACTERS", 300)
     monkeypatch.setenv("LRHNB_CACHE", str(tmp_path))
     monkeypatch.setattr(token_stream, "_BATCH_CHARACTERS", 2000)
     monkeypatch.setattr(token_stream, "_BLOCK_TOKENS", 1000)
     model, corpus = LanguageModel.open(small_run["model"]), Corpus.open(small_run["corpus"])
+    if marks_the_start:
+        # As older SentencePiece conversions do, so that any cut would add a token.
+        model.tokenizer.backend_tokenizer.normalizer = Prepend("_")
     stream = tokenize(corpus, model)
     plain = [model.tokenizer(text).input_ids for text in corpus.documents()]
     assert len(list(stream.blocks())) > 3
