@@ -24,6 +24,8 @@ KERNEL_MEASURES = ("cka", "cka_debiased", "mutual_knn", "relative")
 MEASURES = ("cka", "cka_debiased", "mutual_knn", "cknna", "procrustes_distance", "relative")
 #: Two (rows, rows) matrices of this size take 3.6 GB.
 MAX_ROWS = 15_000
+# Reordering one cell of a kernel takes about as long as this many steps of a matrix product.
+_PRODUCTS_PER_CELL = 150
 
 #: The measure when host row i is paired with guest row order[i]. None keeps the given pairing.
 Scorer = Callable[[Ints | None], float]
@@ -129,12 +131,31 @@ def _scorer(host: Floats, guest: Floats, measure: str, neighbours: int) -> Score
         return _procrustes(host, guest)
     if measure == "cknna":
         return _cknna(host, guest, neighbours)
+    widths = host.shape[1], guest.shape[1]
+    if measure.startswith("cka") and max(widths) < len(host) > np.prod(widths) / _PRODUCTS_PER_CELL:
+        return _tall_cka(host, guest, debiased=measure == "cka_debiased")
     first, second = kernel(host, measure, neighbours), kernel(guest, measure, neighbours)
 
     def score(order: Ints | None) -> float:
         return float(np.vdot(first, second if order is None else second[order].take(order, 1)))
 
     return score
+
+
+def _tall_cka(host: Floats, guest: Floats, debiased: bool) -> Scorer:
+    """CKA in time linear in the rows, since ⟨XXᵀ, YYᵀ⟩ = ‖XᵀY‖²."""
+    rows, first, second = len(host), _centred(host), _centred(guest)
+
+    def inner(x: Floats, y: Floats) -> float:
+        product = np.linalg.norm(x.T @ y) ** 2
+        if debiased:
+            diagonals = np.vecdot(x, x) @ np.vecdot(y, y)
+            product += 1 / ((rows - 1) * (rows - 2)) - diagonals * rows / (rows - 2)
+        return float(product)
+
+    sizes = inner(first, first), inner(second, second)
+    scale = 1 / np.sqrt(np.prod(sizes)) if min(sizes) > 1e-14 else 0.0
+    return lambda order: float(scale * inner(first, second if order is None else second[order]))
 
 
 def _procrustes(host: Floats, guest: Floats) -> Scorer:

@@ -85,6 +85,13 @@ def test_wide_noise_has_a_high_cka_that_neither_control_accepts():
     assert np.mean(np.array(p_values) <= 0.05) <= 0.1
 
 
+@pytest.mark.parametrize("width", [12, 60])
+def test_one_outlier_among_equal_rows_resembles_nothing(width):
+    host, guest = related(width)
+    host[1:] = host[1]
+    assert cka_debiased(host, guest) == 0
+
+
 def layers(seed, count, rows=40):
     return rng(seed).normal(size=(count, rows, 12))
 
