@@ -96,6 +96,12 @@ def test_equals_the_definition_in_batches_when_paths_wander(monkeypatch):
     assert ollivier(wild_graph()) == pytest.approx(by_definition(wild_graph()), rel=1e-9)
 
 
+def test_a_simplex_that_stops_early_gives_no_value(monkeypatch):
+    monkeypatch.setattr("lrhnb.geometry.earth_mover._MAX_PIVOTS", 1)
+    with pytest.raises(ArithmeticError, match="status"):
+        curvature(cloud())
+
+
 def test_lin_lu_yau_is_the_limit():
     graph = wild_graph()
     assert lin_lu_yau(graph) == pytest.approx(by_definition(graph, 0.99) / 0.01, rel=1e-7)

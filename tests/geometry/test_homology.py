@@ -116,6 +116,19 @@ def test_merge_divergence_equals_spanning_trees(rng):
     assert merge_divergence(a, b) == pytest.approx((ta + tb - 2 * both) / 29)
 
 
+def test_bottleneck_distances_are_exact(rng, monkeypatch):
+    def between():
+        return topology_gap(*clouds, np.random.default_rng(1), draws=3, nulls=1).between
+
+    clouds = rng.normal(size=(2, 120, 4))
+    ours = between()
+    monkeypatch.setattr(
+        "lrhnb.geometry.topology_gap.bottleneck_distance",
+        lambda a, b, **_: gudhi.bottleneck_distance(a, b),
+    )
+    assert ours == pytest.approx(between(), rel=1e-9)
+
+
 def test_the_gap_tells_a_copy_from_another_shape(rng):
     ring = hidden(circle(160, rng), 4, 0.02, rng)
     same = topology_gap(ring, 7 * hidden(ring, 9, 0, rng), rng, draws=3, nulls=24)
