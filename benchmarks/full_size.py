@@ -121,7 +121,10 @@ class Measured:
     estimate: float  #: GB, as the run predicted it
 
     def __str__(self):
-        return ", ".join(f"{name} {seconds:.0f} s" for name, seconds in self.seconds.items())
+        return ", ".join(
+            f"{name} {seconds:.0f} s and {self.peaks.get(name, 0):.1f} GB"
+            for name, seconds in self.seconds.items()
+        )
 
 
 def lrhnb(folder, environment, *arguments):

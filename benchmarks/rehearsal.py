@@ -68,7 +68,6 @@ LOWERED = {
         "reflection.questions": 2,
     },
 }
-TEXTS, WORDS_IN_A_TEXT = 150, 8
 
 
 def place_public_data(cache):
@@ -89,7 +88,8 @@ def stand_ins(folder, name, blocks):
     values, documents = read_parameters(name), speeches(24)
     pairs = Concepts.read("respondent").pairs.values()
     words = " ".join(word for concept in pairs for pair in concept for word in pair)
-    texts = [" ".join(text.split()[:WORDS_IN_A_TEXT]) for text in read_texts().texts[::7][:TEXTS]]
+    # A third of the texts has the 5223 aligned tokens that the gluing test needs at these widths.
+    texts = read_texts().texts[::3]
     (folder / "texts.txt").write_text("\n".join(texts), encoding="utf-8")
     repositories = {}
     for model in (values[key] for key in ("model", "partner") if key in values):
@@ -117,6 +117,8 @@ def rehearse(folder, name, chapters, lowered, blocks):
         measured = lrhnb(folder, hub.environment, *line)
     record = json.loads((folder / "out" / "record.json").read_bytes())
     assert record["kind"] == ("execution" if name == "protocol" else "replication")
+    if "sheaf" in chapters:
+        assert record["results"]["sheaf"]["statistics"]["p_value"] is not None
     detail = f"{measured.estimate} GB was predicted; {measured}"
     report(f"{name}.yaml, peak memory", max(measured.peaks.values()), " GB", detail=detail)
     return measured

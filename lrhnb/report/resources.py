@@ -32,6 +32,8 @@ _KERNEL_BYTES = 0.7e9
 #: How many float64 matrices of width × width are held at once, and are left in the cache.
 _MATRICES_HELD, _MATRICES_CACHED = 13, 4
 _PLANTED_ROWS_A_CONCEPT = 12
+#: The gluing test on aligned tokens holds this many times their states, once the weights are freed.
+_TOKEN_COPIES = 9
 _OUTPUT_BYTES = 0.1e9
 
 
@@ -144,6 +146,10 @@ def plan(inputs: Inputs, chapters: Sequence[str]) -> Plan:
         weights = [model.weights for model in models]
         loads.append((arrays, sum(weights) if chosen & _BOTH_AT_ONCE else max(weights)))
         stored += states
+    if "sheaf" in chosen:
+        aligned = parameters.sheaf.token_rows * sum(model.state for model in models)
+        loads.append((states + _TOKEN_COPIES * aligned, 0))
+        stored += aligned
 
     device = handles[0].device if whole else torch.device("cpu")
     disk = {
