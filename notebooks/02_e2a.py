@@ -9,9 +9,9 @@
 # %% [markdown]
 # # E2a: is the metric a property of the sample?
 #
-# The causal metric is estimated from the vocabulary, as any covariance is estimated from a sample.
-# If the model has one geometry, any large part of the vocabulary should reveal the same one. So we
-# cut the vocabulary in two at random, build a metric from each half, and compare.
+# Chapter 1 estimated the causal metric from the vocabulary, as any covariance is estimated from a
+# sample. If the model has one geometry, any large part of the vocabulary should reveal the same
+# one. So we cut the vocabulary in two at random, build a metric from each half, and compare.
 #
 # > **The LRH predicts** that separable concepts are nearly orthogonal under both halves' metrics,
 # > and that the halves agree.
@@ -48,13 +48,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("e2a", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
@@ -75,26 +75,31 @@ from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
 from lrhnb.report.uncertainty import show_stability
 
+limits, hardware = parameters.e2a, str(inputs.model.device)
+
 # %% [markdown]
 # ## Two halves, two metrics
 #
-# The halves $V_1$ and $V_2$ give $M_i = \operatorname{Cov}(\gamma \mid V_i)^{-1}$. The concept
-# directions $\bar\gamma_W$ stay as they were, and only the metric changes. For each separable pair
-# the **drift** is
-#
-# $$|\Delta\cos| = \big|\cos_{M_1}(W, Z) - \cos_{M_2}(W, Z)\big|.$$
+# The concept directions $\bar\gamma_W$ stay as they were. Each half of the vocabulary has its own
+# covariance, $\Sigma_1$ or $\Sigma_2$.
 
 # %%
-gamma, separable, limits = inputs.head.unembedding, inputs.separable, parameters.e2a
-tokens = inputs.word_pairs.tokens
+gamma, tokens, separable = inputs.head.unembedding, inputs.word_pairs.tokens, inputs.separable
 directions = concept_directions(gamma, tokens)
 halves = cached(scatter_halves)(gamma, parameters.rng("halves"))
 
+# %% [markdown]
+# So each separable pair has two cosines, and its **drift** is the gap between them:
+#
+# $$|\Delta\cos| = \big|\cos_{\Sigma_1^{-1}}(W, Z) - \cos_{\Sigma_2^{-1}}(W, Z)\big|.$$
+
+
 # %%
-# The single pairs' differences are whitened along with the directions, to be resampled below.
-differences, k = pair_differences(gamma, np.concatenate(tokens)), len(directions)
-whitened = [whiten(np.vstack([directions, differences]), half).directions for half in halves]
-cos_1, cos_2 = (separable(cosines(rows[:k] @ rows[:k].T)) for rows in whitened)
+def in_each_half(directions):
+    return np.array([cosines(whiten(directions, half).gram) for half in halves])
+
+
+cos_1, cos_2 = separable(in_each_half(directions))
 drift = np.abs(cos_1 - cos_2)
 
 # %% [markdown]
@@ -103,50 +108,45 @@ drift = np.abs(cos_1 - cos_2)
 # Two finite samples never agree exactly, so the drift needs something to be compared with. The
 # protocol asks for two controls.
 #
-# **Random directions.** The same two metrics, applied to directions that mean nothing. A direction
-# drawn evenly from the sphere is a harsh control, since after whitening it lies mostly along the
-# cloud's few thinnest axes. So we add **nonsense concepts**, made of random word pairs, which are
-# spread as differences between words are.
+# **Random directions.** The same two metrics, applied to directions that mean nothing.
 
 # %%
 count = limits.random_directions
 noise = parameters.rng("random directions").standard_normal((count, gamma.shape[1]))
-noise_1, noise_2 = (cosines(whiten(noise, half).gram) for half in halves)
-random_drift = np.abs(all_pairs([str(i) for i in range(count)])(noise_1 - noise_2))
+noise_1, noise_2 = all_pairs(range(count))(in_each_half(noise))
+random_drift = np.abs(noise_1 - noise_2)
+
+# %% [markdown]
+# A direction drawn evenly from the sphere is a harsh control, since after whitening it lies mostly
+# along the cloud's few thinnest axes. So we add chapter 1's nonsense concepts, which are spread as
+# differences between words are.
 
 # %%
 nonsense = random_word_pairs(tokens, len(gamma), parameters.rng("nonsense concepts"))
-noise_1, noise_2 = (
-    cosines(whiten(concept_directions(gamma, nonsense), half).gram) for half in halves
-)
-nonsense_drift = np.abs(separable(noise_1 - noise_2))
+nonsense_1, nonsense_2 = separable(in_each_half(concept_directions(gamma, nonsense)))
+nonsense_drift = np.abs(nonsense_1 - nonsense_2)
 
 # %% [markdown]
 # **A Gaussian surrogate.** The real directions, in an artificial vocabulary of the same size, drawn
 # from one Gaussian with the real covariance $\Sigma$. There, a single metric holds by construction,
 # and all drift is sampling error.
 #
-# No such vocabulary has to be built. Stack the $k$ directions as the rows of $U$. The cosines
-# depend on a sample covariance $\hat\Sigma$ of $n$ rows in $d$ dimensions only through the small
-# matrix $U\hat\Sigma^{-1}U^\top$, whose law is known:
+# No such vocabulary has to be built. Stack the $K$ directions as the rows of $U$. The cosines
+# depend on the covariance $\hat\Sigma$ of $n$ sampled tokens only through the Gram matrix
+# $U\hat\Sigma^{-1}U^\top$, and the law of that small matrix is known:
 #
 # $$n\,\big(U\hat\Sigma^{-1}U^\top\big)^{-1} \sim
-# \operatorname{Wishart}\Big(n - 1 - d + k,\ \big(U\Sigma^{-1}U^\top\big)^{-1}\Big).$$
+# \operatorname{Wishart}\Big(n - 1 - d + K,\ \big(U\Sigma^{-1}U^\top\big)^{-1}\Big).$$
 #
-# A surrogate therefore costs two $k \times k$ draws, and we can afford its whole distribution.
+# A surrogate therefore costs two $K \times K$ draws, and we can afford its whole distribution.
 
 # %%
-spectrum = cached(decompose)(halves[0] + halves[1])
-surrogates = surrogate_drifts(
-    spectrum.gram(directions),
-    separable,
-    len(gamma),
-    spectrum.rank,
-    limits.surrogates,
-    parameters.rng("surrogates"),
-)
+whole = halves[0] + halves[1]
+spectrum = cached(decompose)(whole)
+gram, rng = spectrum.gram(directions), parameters.rng("surrogates")
+surrogates = surrogate_drifts(gram, separable, len(gamma), spectrum.rank, limits.surrogates, rng)
 
-# %%
+# %% tags=["hide-input"]
 draw(
     figures.drift(cos_1, cos_2, random_drift, nonsense_drift, surrogates, limits),
     alt="Left: each separable pair's cosine in one half of the vocabulary against the other, with "
@@ -154,8 +154,6 @@ draw(
     "directions and nonsense concepts, with the surrogates' median and the thresholds.",
     headline=True,
 )
-
-# %%
 medians = {
     "concept pairs": np.median(drift),
     "random directions": np.median(random_drift),
@@ -163,16 +161,19 @@ medians = {
     "Gaussian surrogates, mean": surrogates.mean(),
     "Gaussian surrogates, standard deviation": surrogates.std(ddof=1),
 }
-show(pd.DataFrame({"": medians.keys(), "median |Δcos|": medians.values()}))
+show(pd.DataFrame({"drift of": medians.keys(), "median |Δcos|": medians.values()}))
 
 # %% [markdown]
 # ## The rule
 #
 # The LRH needs most pairs to be both stable and nearly orthogonal. The fractures need a drift that
-# is large in itself and large against the surrogate's.
+# is large in itself and large against the surrogate's. As in every rule of the protocol there is a
+# gap between the two, and a result that falls in it is **neither**.
 
 # %%
 ruling = e2a_rule(cos_1, cos_2, surrogates.mean(), limits)
+
+# %% tags=["hide-input"]
 show_ruling(ruling)
 
 # %% [markdown]
@@ -184,6 +185,8 @@ show_ruling(ruling)
 stable = drift < limits.max_drift
 small = np.maximum(np.abs(cos_1), np.abs(cos_2)) < limits.max_cosine
 strict = bool(stable.mean() >= limits.min_share and small.all())
+
+# %% tags=["hide-input"]
 say(
     f"Of {len(separable)} pairs, {(~stable).sum()} drift too far and {(~small).sum()} have a "
     f"cosine that is too large. On the stricter reading, the LRH's condition is "
@@ -195,7 +198,7 @@ say(
 #
 # The verdict rests on one split of the vocabulary and one set of word lists. We redraw each in
 # turn, and apply the rule again. A fresh split is a true repeat of the experiment, but needs
-# covariances of its own, so there are few. Resampled lists reuse the two metrics that we have.
+# covariances of its own, so there are few.
 
 
 # %%
@@ -203,21 +206,27 @@ def rule(grams):
     return e2a_rule(*separable(cosines(grams)), surrogates.mean(), limits)
 
 
-device = str(inputs.model.device)
-splits = cached(split_grams)(
-    gamma, directions, halves[0] + halves[1], limits.splits, parameters.rng("splits"), device
-)
-over_splits = stability(
-    ruling, [rule(grams) for grams in splits], "vocabulary halves", centre=False
-)
+rng = parameters.rng("splits")
+splits = cached(split_grams)(gamma, directions, whole, limits.splits, rng, hardware)
+over_splits = stability(ruling, [rule(each) for each in splits], "vocabulary halves", centre=False)
+
+# %% [markdown]
+# Resampled lists reuse the two metrics that we have, so there can be many.
 
 # %%
+differences = pair_differences(gamma, np.concatenate(tokens))
+whitened = [whiten(differences, half).directions for half in halves]
 bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
-redrawn = np.stack([bootstrap.grams(rows[k:]) for rows in whitened], axis=1)
-over_pairs = stability(ruling, [rule(grams) for grams in redrawn], "word pairs", bootstrap.freedom)
+redrawn = np.stack([bootstrap.grams(each) for each in whitened], axis=1)
+over_pairs = stability(ruling, [rule(each) for each in redrawn], "word pairs", bootstrap.freedom)
+
+# %% tags=["hide-input"]
 show_stability(over_splits, over_pairs)
 
-# %%
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
 chapter.table("e2a", separable.table(cos_1=cos_1, cos_2=cos_2))
 chapter.finish(
     f"Between halves of the vocabulary the median cosine drifts by {np.median(drift):.4f}, against "
@@ -234,7 +243,7 @@ chapter.finish(
         "nonsense_drift": np.median(nonsense_drift),
         "surrogate_drift": surrogates.mean(),
         "surrogate_drift_sd": surrogates.std(ddof=1),
-        "ranks": [rows.shape[1] for rows in whitened],
+        "ranks": [each.shape[1] for each in whitened],
     },
     rulings=[ruling],
     stability=[over_splits.row(), over_pairs.row()],
@@ -246,8 +255,11 @@ chapter.finish(
 # Two *random* halves of any cloud look alike, even if the cloud has different shapes in different
 # places, because each half samples all the places. Agreement here shows that the vocabulary is
 # large enough to pin down its covariance. It does not show that one covariance describes every
-# region. The chapter on power plants such a world, and counts how often this rule notices.
+# region. Chapter 8 plants such a world, and counts how often this rule notices.
 #
 # **Try this.** Split by token id, which in most tokenizers sorts frequent from rare. With
 # `early = np.arange(len(gamma)) < len(gamma) // 2` and `scatter` from `lrhnb.protocol.scatter`, the
 # halves are `scatter(gamma, early)` and `scatter(gamma, ~early)`.
+#
+# **Next.** A metric can be measured very precisely and still be the wrong one. Why the *inverse* of
+# the covariance, and not some other power of it?

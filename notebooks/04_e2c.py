@@ -9,10 +9,10 @@
 # %% [markdown]
 # # E2c: does the metric survive real text?
 #
-# The causal metric gives every token one vote, so that *the* counts as much as a fragment of a rare
-# surname. A model at work sees nothing like that: a few hundred tokens make up most of any text.
-# If the geometry belongs to the model, it should still be there when tokens are weighted by how
-# often they occur.
+# In the last three chapters every token had one vote, so that *the* counted as much as a fragment
+# of a rare surname. A model at work sees nothing like that: a few hundred tokens make up most of
+# any text. If the geometry belongs to the model, it should still be there when tokens are weighted
+# by how often they occur.
 #
 # > **The LRH predicts** that the cosines hardly move under the distribution that inference runs on.
 # >
@@ -49,13 +49,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("e2c", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 import numpy as np
 import pandas as pd
 
@@ -71,19 +71,31 @@ from lrhnb.protocol.stability import stability
 from lrhnb.report.display import draw, say, show, show_ruling
 from lrhnb.report.uncertainty import show_stability
 
+limits, hardware = parameters.e2c, str(inputs.model.device)
+
 # %% [markdown]
 # ## Counting tokens
 #
+# The cosines to compare with are chapter 1's, under the uniform metric.
+
+# %%
+gamma, tokens, separable = inputs.head.unembedding, inputs.word_pairs.tokens, inputs.separable
+directions = concept_directions(gamma, tokens)
+first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
+spectrum = cached(decompose)(first_half + second_half)
+cos_uniform = separable(cosines(spectrum.gram(directions)))
+
+# %% [markdown]
 # Let $f(y)$ be the share of the corpus that is token $y$. A useful summary is the **effective
 # vocabulary** $1 / \sum_y f(y)^2$: the number of equally common tokens that would be as
 # concentrated as the real ones.
 
 # %%
-gamma, separable, limits = inputs.head.unembedding, inputs.separable, parameters.e2c
 counts = inputs.token_stream.counts()
-effective = 1 / np.sum((counts / counts.sum()) ** 2)
+f = counts / counts.sum()
+effective = 1 / np.sum(f**2)
 
-# %%
+# %% tags=["hide-input"]
 credit = (
     "The corpus is the United States presidents' annual messages, as collected by Gerhard Peters "
     "and John T. Woolley's American Presidency Project. "
@@ -99,29 +111,24 @@ say(
 #
 # Frequency weighs both the mean and the covariance, and a token that never occurs weighs nothing:
 #
-# $$\mu_f = \sum_y f(y)\,\gamma(y), \qquad
-# \operatorname{Cov}_f = \sum_y f(y)\,\big(\gamma(y) - \mu_f\big)\big(\gamma(y) - \mu_f\big)^\top.$$
+# $$m = \sum_y f(y)\,\gamma(y), \qquad
+# \Sigma_f = \sum_y f(y)\,\big(\gamma(y) - m\big)\big(\gamma(y) - m\big)^\top.$$
 #
-# The metric is $\operatorname{Cov}_f^{-1}$, which exists only if the tokens that occur span the
-# space. We compare each separable pair's cosine under it with its cosine under the uniform metric.
-
-# %%
-tokens = inputs.word_pairs.tokens
-directions = concept_directions(gamma, tokens)
-first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
-spectrum = cached(decompose)(first_half + second_half)
-cos_uniform = separable(cosines(spectrum.gram(directions)))
+# The metric is $\Sigma_f^{-1}$, which exists only if the tokens that occur span the space. We
+# whiten the directions by it, and with them the single pairs, which we resample at the end.
 
 # %%
 differences = pair_differences(gamma, np.concatenate(tokens))
-# The single pairs' differences are whitened along with the directions, to be resampled below.
-device = str(inputs.model.device)
-weighted = cached(frequency_whitened)(
-    gamma, np.vstack([directions, differences]), counts, spectrum.rank, device
-)
+both = np.vstack([directions, differences])
+weighted = cached(frequency_whitened)(gamma, both, counts, spectrum.rank, hardware)
 if weighted is None:
     raise corpus_too_small(counts, spectrum.rank)
 white_directions, white_differences = np.split(weighted.directions, [len(directions)])
+
+# %% [markdown]
+# A pair's **shift** is how far its cosine moves.
+
+# %%
 cos_frequency = separable(cosines(white_directions @ white_directions.T))
 shift = np.abs(cos_uniform - cos_frequency)
 
@@ -134,34 +141,32 @@ shift = np.abs(cos_uniform - cos_frequency)
 
 
 # %%
-def rule(frequency, uniform=cos_uniform):
-    return e2c_rule(uniform, separable(cosines(frequency)), limits)
+def rule(gram, uniform=cos_uniform):
+    return e2c_rule(uniform, separable(cosines(gram)), limits)
 
 
-rows = []
-for size in counts.sum() // 4 ** np.arange(limits.corpus_sizes):
+by_size = {}
+for size in counts.sum() // 4 ** np.arange(limits.corpus_sizes)[::-1]:
     opening = inputs.token_stream.counts(first=size)
-    gram = cached(frequency_gram)(gamma, directions, opening, spectrum.rank, device)
+    gram = cached(frequency_gram)(gamma, directions, opening, spectrum.rank, hardware)
     if gram is not None:
-        partial = rule(gram)
-        rows.append((size, partial.lrh[0].observed, partial.fractures[0].observed))
-growth = pd.DataFrame(rows[::-1], columns=["tokens", "share_stable", "median_shift"])
+        by_size[size] = rule(gram)
 
 # %% [markdown]
 # Even an endless corpus has a second dull reason. Its weights are so uneven that a few tokens make
 # up most of the covariance, and any few tokens are a lopsided sample. To see how far that alone
-# moves the cosines, we **shuffle the unembedding** against the counts. The weights are as uneven as
+# moves the cosines, we **shuffle the counts** among the tokens. The weights are as uneven as
 # before, but no longer know which token is which.
 
 # %%
 rng = parameters.rng("shuffled counts")
 dealt = np.array([rng.permutation(counts[: len(gamma)]) for _ in range(limits.shuffles)])
-shuffled = [
-    rule(gram).lrh[0].observed
-    for gram in cached(frequency_grams)(gamma, directions, dealt, spectrum.rank, device)
-]
+grams = cached(frequency_grams)(gamma, directions, dealt, spectrum.rank, hardware)
+shuffled = [rule(gram).lrh[0].observed for gram in grams]  # the shares of pairs that hardly move
 
-# %%
+# %% tags=["hide-input"]
+rows = [(size, each.lrh[0].observed, each.fractures[0].observed) for size, each in by_size.items()]
+growth = pd.DataFrame(rows, columns=["tokens", "share_stable", "median_shift"])
 draw(
     figures.reweighting(cos_uniform, cos_frequency, growth, shuffled, limits),
     alt="Left: each separable pair's cosine under uniform and under frequency weights, with the "
@@ -169,9 +174,7 @@ draw(
     "with shuffled counts in grey.",
     headline=True,
 )
-
-# %%
-show(chapter.table("e2c_growth", growth))
+show(chapter.table("e2c_growth", growth), fold="The numbers behind the figure")
 say(
     f"With shuffled counts, {min(shuffled):.1%} to {max(shuffled):.1%} of the pairs stay in "
     f"the band, against {np.mean(shift < limits.max_shift):.1%} with the real ones."
@@ -181,43 +184,58 @@ say(
 
 # %% [markdown]
 # ## The rule
+#
+# The LRH needs nearly every pair to stay in the band. The fractures need the median pair to move
+# well beyond it.
 
 # %%
 ruling = e2c_rule(cos_uniform, cos_frequency, limits)
+
+# %% tags=["hide-input"]
 show_ruling(ruling)
 
 # %% [markdown]
 # These pairs moved most. Look for concepts whose words are very common, since those are the
 # directions along which weighting changes the covariance most.
 
-# %%
+# %% tags=["hide-input"]
 table = chapter.table("e2c", separable.table(cos_uniform=cos_uniform, cos_frequency=cos_frequency))
 show(table.assign(shift=shift).nlargest(5, "shift"))
+say(
+    f"Over all the separable pairs, the mean |cos| is {np.abs(cos_uniform).mean():.4f} under "
+    f"uniform weights and {np.abs(cos_frequency).mean():.4f} under the corpus's."
+)
 
 # %% [markdown]
 # ## Would other text, or other words, agree?
 #
 # Tokens within a document are not independent: a speech about tariffs repeats *tariff*. So we
 # redraw whole documents, and each resample needs a covariance of its own. A corpus of one document
-# leaves nothing to redraw. Then we keep the corpus, and redraw the word pairs.
+# leaves nothing to redraw.
 
 # %%
-recounted, documents = document_counts(
-    inputs.token_stream, limits.document_resamples, parameters.rng("documents")
-)
-grams = cached(frequency_grams)(
-    gamma, directions, recounted if documents > 1 else recounted[:0], spectrum.rank, device
-)
+rng = parameters.rng("documents")
+recounted, documents = document_counts(inputs.token_stream, limits.document_resamples, rng)
+recounted = recounted if documents > 1 else recounted[:0]
+grams = cached(frequency_grams)(gamma, directions, recounted, spectrum.rank, hardware)
 over_documents = stability(ruling, [rule(gram) for gram in grams], "documents", documents - 1)
+
+# %% [markdown]
+# Then we keep the corpus, and redraw the word pairs, which moves the cosines under both metrics.
 
 # %%
 bootstrap = PairBootstrap.draw(tokens, parameters.metric.resamples, parameters.rng("word pairs"))
-uniform = bootstrap.grams(differences @ spectrum.vectors / np.sqrt(spectrum.values))
-rulings = map(rule, bootstrap.grams(white_differences), separable(cosines(uniform)))
-over_pairs = stability(ruling, list(rulings), "word pairs", bootstrap.freedom)
+uniform = separable(cosines(bootstrap.grams(spectrum.whitened(differences))))
+rulings = list(map(rule, bootstrap.grams(white_differences), uniform))
+over_pairs = stability(ruling, rulings, "word pairs", bootstrap.freedom)
+
+# %% tags=["hide-input"]
 show_stability(over_documents, over_pairs)
 
-# %%
+# %% [markdown]
+# ## The result
+
+# %% tags=["hide-input"]
 share = ruling.lrh[0].observed
 chapter.finish(
     f"Weighting tokens by their counts in {counts.sum():,} tokens of text shifts the median cosine "
@@ -242,8 +260,12 @@ chapter.finish(
 # ## What this does not show
 #
 # The result holds for this corpus. One in a single language or register says little about the
-# directions that separate languages or registers. The rule also asks only whether cosines *move*,
-# so a pair that is far from orthogonal under both metrics passes it.
+# directions that separate languages or registers. The rule also asks only whether cosines *move*. A
+# pair that is far from orthogonal under both metrics passes it, and a pair that becomes *more*
+# orthogonal can fail.
 #
-# **Try this.** Give `frequency_gram` the weights `counts ** 0.5`, which lie between the two
+# **Try this.** Give `frequency_whitened` the weights `counts ** 0.5`, which lie between the two
 # distributions, or set `corpus` to text of your own.
+#
+# **Next.** That completes E2, without one forward pass. E1 runs the model, and asks what these
+# cosines cost when we steer.

@@ -9,8 +9,9 @@
 # %% [markdown]
 # # Power: what is a verdict worth?
 #
-# A smoke alarm that stays silent tells you something only if it would have rung in a fire. The same
-# goes for a decision rule. Before citing its verdict, we should know what it says when the
+# The protocol has given five verdicts, all computed from directions that are only estimates. A
+# smoke alarm that stays silent tells you something only if it would have rung in a fire, and the
+# same goes for a decision rule. Before citing its verdict, we should know what it says when the
 # hypothesis is true, and what it says when the hypothesis is false. If those are the same, the
 # verdict was settled before the model was opened.
 #
@@ -48,13 +49,13 @@ sheaf = {}
 reflection = {}
 record = {}
 
-# %%
+# %% tags=["hide-input"]
 from lrhnb.report.chapter import Chapter
 
 chapter = Chapter("power", globals())
 parameters, inputs = chapter.parameters, chapter.inputs
 
-# %%
+# %% tags=["hide-input"]
 from dataclasses import replace
 
 import numpy as np
@@ -75,34 +76,42 @@ from lrhnb.report.display import draw, say, show, thresholds_table
 from lrhnb.report.markup import VERDICTS
 from lrhnb.report.worth import percent
 
+settings, exponents, hardware = parameters.power, parameters.e2b.exponents, str(inputs.model.device)
+limits = (parameters.e2a, parameters.e2b, parameters.e2c, parameters.e1)
+rules = Rules(*limits, exponents, parameters.e1.kappas, settings.margin, settings.level)
+
 # %% [markdown]
 # ## A world where the hypothesis is true
 #
-# Start from a round cloud of tokens, and choose concept directions $u_W$ that are exactly
-# orthogonal in it. Each word pair differs by its concept's direction plus an error of its own.
-# Finally stretch the cloud along its axes. The Euclidean angles are now wrong, and
-# $\operatorname{Cov}(\gamma)^{-1}$ undoes the stretch exactly.
+# This is chapter 1's toy in more dimensions. Start from a round cloud of tokens, and choose true
+# directions $u_W$ that are exactly orthogonal in it. Each word pair differs by its concept's
+# direction plus an error of its own. Finally stretch the cloud along its axes. The Euclidean angles
+# are now wrong, and $M = \Sigma^{-1}$ undoes the stretch exactly.
 #
-# The experimenter sees only the mean over a list, $\hat u_W = u_W + e_W$. We call
+# The experimenter sees only the mean over a list, $\bar\gamma_W = u_W + e_W$. We call
 #
 # $$\nu = \|e_W\|_M \,/\, \|u_W\|_M$$
 #
-# the **direction noise**. Here is E2b's curve in one small world, at three noises. The hypothesis
-# is equally true in all three.
+# the **direction noise**. We plant one small world at three noises. The hypothesis is equally true
+# in all three.
 
 # %%
-exponents, toy = parameters.e2b.exponents, Design.even(concepts=16, decay=0.5)
+toy = Design.even(concepts=16, decay=0.5)
+true = {nu: plant(replace(toy, noise=nu), parameters.rng("toy")) for nu in (0.0, 0.2, 0.5)}
+
+# %% [markdown]
+# Here is E2b's curve in each, computed as in chapter 3.
 
 
+# %%
 def e2b_curve(world, tokens):
     grams = decompose(scatter(world.gamma)).gram(concept_directions(world.gamma, tokens), exponents)
     return np.abs(toy.separable(cosines(grams))).mean(axis=1)
 
 
-true = {nu: plant(replace(toy, noise=nu), parameters.rng("toy")) for nu in (0.0, 0.2, 0.5)}
 dips = {nu: e2b_curve(world, world.tokens) for nu, world in true.items()}
 
-# %%
+# %% tags=["hide-input"]
 random_lists = random_word_pairs(true[0].tokens, toy.vocabulary, parameters.rng("toy nonsense"))
 draw(
     figures.noisy_dips(exponents, dips, e2b_curve(true[0], random_lists), parameters.e2b),
@@ -112,16 +121,18 @@ draw(
 
 # %% [markdown]
 # Without noise the curve is a V that touches zero. With noise, each cosine gains a random part of
-# size $\sqrt{2\nu^2 + \nu^4}\,/\,(1 + \nu^2)\sqrt{d}$, which lifts the floor and rounds it off. The
-# rule asks for a *relative* rise, so a higher floor makes it harder to meet. It measures the length
-# of the word lists as much as the geometry.
+# size
 #
-# ## Four ways to break it
+# $$\frac{\sqrt{2\nu^2 + \nu^4}}{(1 + \nu^2)\sqrt{d}},$$
+#
+# which lifts the floor and rounds it off. The rule asks for a *relative* rise, so a higher floor
+# makes it harder to meet. It measures the length of the word lists as much as the geometry.
+#
+# ## Ways to break it
 #
 # Each broken world is false in one way that the fractures predict, and true in every other.
 
-# %%
-settings = parameters.power
+# %% tags=["hide-input"]
 targets = {name: [rule for rule in AIMED_AT if AIMED_AT[rule] == name] for name in settings.worlds}
 rows = [
     (name, text, ", ".join(targets[name]) or None) for name, text in settings.descriptions.items()
@@ -129,26 +140,27 @@ rows = [
 show(pd.DataFrame(rows, columns=["world", "in which", "meant to be caught by"]))
 
 # %% [markdown]
-# The world `regions` is the one that this book's title asks about. The cloud is thin on one side
-# of a plane and wide on the other, so that each side has its own metric and only their average
-# makes the concepts orthogonal. Compare a cut along that plane with E2a's random cut.
+# The world `regions` is the one that this book's title asks about. The cloud is thin on one side of
+# a plane and wide on the other, so that each side has its own metric and only their average makes
+# the concepts orthogonal. Compare a cut along that plane with E2a's random cut.
 
 # %%
 patchy = plant(toy, parameters.rng("toy"), Breaks(regions=settings.cosine))
-cuts = {
-    "between the regions": (
-        scatter(patchy.gamma, patchy.region),
-        scatter(patchy.gamma, ~patchy.region),
-    ),
-    "at random, as in E2a": scatter_halves(patchy.gamma, parameters.rng("toy halves")),
-}
-drifts = [
-    np.median(
-        np.abs(np.subtract(*(toy.separable(cosines(whiten(patchy.truth, h).gram)) for h in cut)))
-    )
-    for cut in cuts.values()
-]
-show(pd.DataFrame({"vocabulary cut": cuts.keys(), "median |Δcos|": drifts}))
+
+
+def drift(halves):
+    cos_1, cos_2 = (toy.separable(cosines(whiten(patchy.truth, half).gram)) for half in halves)
+    return np.median(np.abs(cos_1 - cos_2))
+
+
+by_region = drift([scatter(patchy.gamma, side) for side in (patchy.region, ~patchy.region)])
+at_random = drift(scatter_halves(patchy.gamma, parameters.rng("toy halves")))
+
+# %% tags=["hide-input"]
+say(
+    f"Between the regions the median drift is {by_region:.3f}. Between random halves, as in E2a, "
+    f"it is {at_random:.3f}."
+)
 
 # %% [markdown]
 # Each random half holds both regions in equal parts, so the halves agree however much the regions
@@ -156,55 +168,58 @@ show(pd.DataFrame({"vocabulary cut": cuts.keys(), "median |Δcos|": drifts}))
 #
 # ## How noisy are the real directions?
 #
-# Cut a concept's list into halves $A$ and $B$ that share no word. Their errors are independent, so
-# $\langle \hat u_A, \hat u_B \rangle_M$ estimates $\|u\|_M^2$ with no noise in it. Whatever
-# $\|\hat u\|_M^2$ has beyond that is noise. We average over many such cuts.
+# Cut a concept's list into two halves that share no word. As in chapter 1, their errors are
+# independent, so the inner product of their directions estimates $\|u_W\|_M^2$ with no noise in it.
+# Whatever $\|\bar\gamma_W\|_M^2$ has beyond that is noise. We average over many such cuts.
 
 # %%
 gamma, tokens, separable = inputs.head.unembedding, inputs.word_pairs.tokens, inputs.separable
 first_half, second_half = cached(scatter_halves)(gamma, parameters.rng("halves"))
 spectrum = cached(decompose)(first_half + second_half)
-along = pair_differences(gamma, np.concatenate(tokens)) @ spectrum.vectors
-folds = Folds.of(tokens, separable)
-halved = split_halves(along / np.sqrt(spectrum.values), folds)
-model_noise = None if halved.median_noise is None else round(halved.median_noise, 2)
 
 # %%
-noises = pd.DataFrame({"concept": separable.names, "folds": folds.counts, "noise": halved.noise})
-show(chapter.table("direction_noise", noises), fold="The numbers behind the figure")
+differences = pair_differences(gamma, np.concatenate(tokens))
+folds = Folds.of(tokens, separable)  # parts of each list that share no word
+halved = split_halves(spectrum.whitened(differences), folds)
+model_noise = None if halved.median_noise is None else round(halved.median_noise, 2)
+
+# %% tags=["hide-input"]
 draw(
     figures.concept_noise(separable.names, halved.noise, model_noise),
     alt="A bar for each concept's direction noise, least first, with the median marked.",
 )
+noises = pd.DataFrame({"concept": separable.names, "folds": folds.counts, "noise": halved.noise})
+show(chapter.table("direction_noise", noises), fold="The numbers behind the figure")
 
 # %% [markdown]
 # ## Every rule in every world
 #
 # Now we plant worlds like the real one. They have its spectrum, its vocabulary's size, its token
-# counts, its lists' lengths and its pattern of noisy and clean concepts. One factor scales that
-# pattern, and the horizontal axis is the median concept's noise.
+# counts, its lists' lengths and its pattern of noisy and clean concepts.
 
 # %%
 counts = inputs.token_stream.counts()[: len(gamma)]
 design = Design.like(
     spectrum.values, counts, tokens, separable, noise=halved.profile, gain=settings.gain
 )
-limits = (parameters.e2a, parameters.e2b, parameters.e2c, parameters.e1)
-rules = Rules(*limits, exponents, parameters.e1.kappas, settings.margin, settings.level)
-levels = settings.noises + ([] if model_noise is None else [model_noise])
-rng, device = parameters.rng("planted worlds"), str(inputs.model.device)
-study = cached(power_study)(
-    design, settings.worlds, levels, settings.replicates, rules, rng, device
-)
+
+# %% [markdown]
+# One factor scales that pattern, and the horizontal axis below is the median concept's noise. At
+# each level we plant every world many times, and apply all the rules.
 
 # %%
+levels = settings.noises + ([] if model_noise is None else [model_noise])
+rng = parameters.rng("planted worlds")
+study = cached(power_study)(
+    design, settings.worlds, levels, settings.replicates, rules, rng, hardware
+)
+
+# %% tags=["hide-input"]
 draw(
     figures.verdict_grid(study.shares, model_noise),
     alt="A grid with a row for each rule and a column for each world. Each panel stacks the shares "
     "of the three verdicts against direction noise, with the real model's noise dashed.",
 )
-
-# %%
 chapter.table("power_statistics", study.medians)
 show(chapter.table("power", study.shares), fold="The numbers behind the figure")
 absent = [rule for rule in AIMED_AT if rule not in set(study.shares.rule)]
@@ -220,7 +235,7 @@ say(
 # noise. The row *E2b noise-free* is a test of ours, which we come to next. Here are those two
 # panels of each row, cut at the real model's noise.
 
-# %%
+# %% tags=["hide-input"]
 shown_at = max(levels) if model_noise is None else model_noise
 cells = study.at(shown_at)
 draw(
@@ -231,37 +246,46 @@ draw(
 )
 
 # %% [markdown]
-# Two cautions apply to E1's rows. A real head is affine, so a readout that turns back cannot occur
-# where E1 looks: those panels show that the rules work, and not that they could have fired. And
-# leakage is in logits, so it grows with how hard a unit of $\kappa$ pushes. We set that gain by a
-# parameter, in order not to load the network. The leak is proportional to it, so one simulation
-# tells us what gain a true world could bear.
+# Two cautions apply to E1's rows. As chapter 5 showed, a readout that turns back cannot occur on an
+# affine head: those panels show that the rules work, and not that they could have fired. And
+# leakage is in logits, so it grows with how many logits a unit of $\kappa$ adds to the target. We
+# set that rate by a parameter, `power.gain`, in order not to load the network. The leak is
+# proportional to it, so one simulation tells us what rate a true world could bear.
 
-# %%
+# %% tags=["hide-input"]
 medians = study.medians.groupby(["rule", "world", "noise"])["median"].first()
 typical = medians["E1 leakage", TRUE, shown_at]  # The rule's first statistic is the worst leak.
 passing_gain = settings.gain * parameters.e1.max_leakage / typical if typical else np.inf
 say(
-    f"At noise {shown_at:g} and a gain of {settings.gain:g} logits for each unit of κ, a typical "
-    f"true world's worst leak is {typical:.2g} logits. It would pass with "
-    + (f"a gain under {passing_gain:.2g}." if typical else "any gain.")
+    f"At noise {shown_at:g} and {settings.gain:g} logits for each unit of κ, a typical true "
+    f"world's worst leak is {typical:.2g} logits. It would pass at "
+    + (f"a rate under {passing_gain:.2g}." if typical else "any rate.")
 )
 
 # %% [markdown]
 # ## A test in place of E2b's
 #
 # The trouble with E2b is a floor made of noise, so we take the noise out. For two concepts,
-# estimate their inner product twice, from parts of their lists that have nothing in common. The
+# estimate their inner product twice, from two parts of their lists that have nothing in common. The
 # two errors are independent, and so
 #
-# $$\mathbb E\big[\langle \hat u_{W,A}, \hat u_{Z,A}\rangle_p\,
-# \langle \hat u_{W,B}, \hat u_{Z,B}\rangle_p\big] = \langle u_W, u_Z \rangle_p^2 .$$
+# $$\mathbb E\big[\langle \bar\gamma_W^{(1)}, \bar\gamma_Z^{(1)}\rangle_{M_p}\,
+# \langle \bar\gamma_W^{(2)}, \bar\gamma_Z^{(2)}\rangle_{M_p}\big]
+# = \langle u_W, u_Z \rangle_{M_p}^2 .$$
 #
 # This is why we work with squares: no such trick exists for $|\cos|$. Dividing by noise-free
 # lengths and averaging over separable pairs gives $Q(p)$, the mean $\cos^2$ of the *true*
 # directions, in which reliable concepts count for more. If the hypothesis holds then $Q(1) = 0$,
-# which is a minimum, so the slope $Q'(1)$ is zero at any noise. Leaving out one part of one list
-# at a time, a jackknife, gives that slope its standard error.
+# which is a minimum, so the slope $Q'(1)$ is zero at any noise. Leaving out one part of one list at
+# a time, a **jackknife**, gives that slope its standard error.
+
+# %%
+along = differences @ spectrum.vectors  # coordinates on the axes that each p reweighs
+test = noise_free_rule(along, spectrum.values, folds, settings.margin, settings.level)
+curve = test and noise_free_curve(along, spectrum.values, folds, exponents)
+
+# %% [markdown]
+# We draw it beside the same mean with the noise left in, for the real concepts and for nonsense.
 
 
 # %%
@@ -273,10 +297,8 @@ def mean_square_cosine(tokens):
 rng = parameters.rng("nonsense concepts")
 lists = [random_word_pairs(tokens, len(gamma), rng) for _ in range(parameters.e2b.nonsense_draws)]
 nonsense = np.mean([mean_square_cosine(each) for each in lists], axis=0)
-test = noise_free_rule(along, spectrum.values, folds, settings.margin, settings.level)
-curve = test and noise_free_curve(along, spectrum.values, folds, exponents)
 
-# %%
+# %% tags=["hide-input"]
 if curve:
     draw(
         figures.noise_free(curve, mean_square_cosine(tokens), nonsense, spectrum.rank),
@@ -295,7 +317,7 @@ if curve:
 # found. The curve must also be seen to fall before 1 and to rise after it, and it must lie *below
 # chance* there, because unrelated random directions have their minimum at 1 too.
 
-# %%
+# %% tags=["hide-input"]
 finding, extension = "On these word lists the noise-free test is unmeasurable.", None
 if test:
     show(thresholds_table(test.rows()).drop(columns="rule"), digits=2)
@@ -303,9 +325,9 @@ if test:
     low, high = (edge[exponents == 1][0] * spectrum.rank for edge in curve.square.interval())
     best = exponents[curve.square.value.argmin()]
     finding = (
-        f"The noise-free test, an extension, says **{VERDICTS[test.verdict]}**: its curve is "
-        f"lowest at p = {best:g}, and at p = 1 the mean cos² is {at_1:.2f} times chance (95% "
-        f"interval {low:.2f} to {high:.2f}), where exact orthogonality would give 0."
+        f"Our noise-free version of E2b, an extension, says **{VERDICTS[test.verdict]}**: its "
+        f"curve is lowest at p = {best:g}, and at p = 1 the mean cos² is {at_1:.2f} times chance "
+        f"(95% interval {low:.2f} to {high:.2f}), where exact orthogonality would give 0."
     )
     extension = {"verdict": test.verdict, "thresholds": test.rows(), "minimum_at": best}
     extension |= {"times_chance": at_1, "times_chance_interval": [low, high]}
@@ -314,7 +336,7 @@ say(finding)
 # %% [markdown]
 # A new test deserves the same suspicion as the old one. These are its rates in the planted worlds.
 
-# %%
+# %% tags=["hide-input"]
 if NAME in cells:
     aims = {
         "true world, false alarm": ("true", "fractures"),
@@ -330,43 +352,49 @@ if NAME in cells:
 # %% [markdown]
 # This tests an *exact* claim, so long lists can reject it over a minimum that is only just off 1.
 # Read the verdict together with the minimum's place and the height of the curve. And recall from
-# E2b's shrinkage control that the curve's right arm can rest on a few very thin axes.
+# chapter 3's shrinkage control that the curve's right arm can rest on a few very thin axes.
 #
 # ## What no cosine can decide
 #
-# E2b is presented as a test of the respondent's choice $D = I$. It cannot be one. Let the columns
-# of $G$ be $d$ mutually separable concepts, scaled to be orthonormal under
-# $\operatorname{Cov}(\gamma)^{-1}$. The theorem allows one metric for each positive diagonal $D$:
+# E2b is presented as a test of the respondent's choice among the theorem's metrics. It cannot be
+# one. Let the rows of $U$ be $d$ mutually separable concepts, scaled to be orthonormal under $M$.
+# The theorem allows one metric for each positive diagonal matrix $D$:
 #
-# $$M_D = \big(G D G^\top\big)^{-1}, \qquad\text{so that}\qquad G^\top M_D\, G = D^{-1}.$$
+# $$M_D = \big(U^\top D\, U\big)^{-1}, \qquad\text{so that}\qquad U M_D\, U^\top = D^{-1}.$$
 #
-# The choice $D = I$ gives back $\operatorname{Cov}(\gamma)^{-1}$. But $D^{-1}$ is diagonal for
-# *every* $D$, so every member makes all these concepts orthogonal. $D$ sets their lengths, which a
-# cosine divides out. We check that in a world with as many concepts as dimensions, and also look
-# at two blends, $u_1 + u_2$ and $u_1 - u_2$, whose angle does depend on $D$.
+# The respondent's choice, $D = I$, gives back $M$. But $D^{-1}$ is diagonal for *every* $D$, so
+# every member makes all these concepts orthogonal. $D$ sets their lengths, which a cosine divides
+# out. We check that in a world with as many concepts as dimensions, and also look at two blends,
+# $u_1 + u_2$ and $u_1 - u_2$, whose angle does depend on $D$.
 
 # %%
 full = plant(Design.even(concepts=12, pairs=3, width=12, vocabulary=1000), parameters.rng("toy"))
-basis = full.truth / np.sqrt(np.diag(whiten(full.truth, scatter(full.gamma)).gram))[:, None]
-blends = np.array([basis[0] + basis[1], basis[0] - basis[1]])
-rows = []
-for ratio in (1, 3, 10, 100):
-    member = theorem_metric(basis, np.resize([1.0, ratio], len(basis)))
-    worst = np.abs(full.design.separable(cosines(basis @ member @ basis.T))).max()
-    rows.append(
-        (f"diag(1, {ratio}, 1, {ratio}, …)", worst, cosines(blends @ member @ blends.T)[0, 1])
+U = full.truth / np.sqrt(np.diag(whiten(full.truth, scatter(full.gamma)).gram))[:, None]
+blends = np.array([U[0] + U[1], U[0] - U[1]])
+family = {ratio: theorem_metric(U, np.resize([1.0, ratio], len(U))) for ratio in (1, 3, 10, 100)}
+
+# %% tags=["hide-input"]
+rows = [
+    (
+        f"diag(1, {ratio}, 1, {ratio}, …)",
+        np.abs(full.design.separable(cosines(U @ member @ U.T))).max(),
+        cosines(blends @ member @ blends.T)[0, 1],
     )
+    for ratio, member in family.items()
+]
 show(
     pd.DataFrame(rows, columns=["D", "largest |cos| of two concepts", "cos of the blends"]).round(9)
 )
 
 # %% [markdown]
 # These metrics are very different, and the concepts' cosines are zero under all of them. The powers
-# $\operatorname{Cov}(\gamma)^{-p}$ are another family, which in general meets the theorem's only at
-# $p = 1$. A sharp minimum there would support the theorem's family as a whole, and say nothing on
-# the choice within it.
+# $\Sigma^{-p}$ are another family, which in general meets the theorem's only at $p = 1$. A sharp
+# minimum there would support the theorem's family as a whole, and say nothing on the choice within
+# it.
+#
+# ## The result
 
-# %%
+# %% tags=["hide-input"]
 own = {rule: cell for rule, cell in cells.items() if rule != NAME and rule.startswith("E2")}
 able = [
     r for r, cell in own.items() if min(cell["true"]["lrh"], cell["broken"]["fractures"]) >= 0.5
@@ -374,9 +402,9 @@ able = [
 opening = (
     "The directions' noise is unmeasurable on these lists."
     if model_noise is None
-    else f"The median concept's direction noise is {model_noise:g}. At that noise, these rules of "
-    "E2 are usually right both in a true world and in the broken one that they aim at: "
-    f"{', '.join(able) or 'none'}."
+    else f"The median concept's direction has an error {model_noise:g} times the true length. At "
+    "that noise, these rules of E2 are usually right both in a true world and in the broken one "
+    f"that they aim at: {', '.join(able) or 'none'}."
 )
 chapter.finish(
     f"{opening} {finding}",
@@ -403,3 +431,7 @@ chapter.finish(
 # **Try this.** Halve `power.cosine`, and find the weakest break that E2c still catches. Or pass
 # `noise_exponent=0` to `Design.like`, which makes the errors round in Euclidean terms, and see
 # which rules mistake the shape of the noise for the shape of the concepts.
+#
+# **Next.** Gluing is about regions, and no rule of Part I cuts a space into regions and compares
+# them. Part II gets there by a different road: it sets one model's geometry against a second
+# model's.

@@ -56,6 +56,13 @@ def test_the_parameters_cell_holds_the_defaults_and_is_never_read_again(source):
 
 
 @each_chapter
+def test_the_code_that_the_site_shows_is_only_the_argument(source):
+    plumbing = re.compile(r"^(import|from) |(?<![.\w])(say|show\w*|draw|chapter\.finish)\(", re.M)
+    shown = [text for text, tags in code(jupytext.read(source)) if "hide-input" not in tags]
+    assert [text for text in shown if plumbing.search(text)] == []
+
+
+@each_chapter
 def test_the_committed_report_ran_this_code(root, source):
     rendered = nbformat.read(
         root / "rendered/small/notebooks" / f"{source.stem}.ipynb", as_version=4
