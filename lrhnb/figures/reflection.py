@@ -61,7 +61,7 @@ def _intervals(axes: Axes, table: pd.DataFrame) -> None:
 
 
 def signals(table: pd.DataFrame) -> Figure:
-    """What each trigger's score foretells, from `HeldOut.by_quantile`."""
+    """What each trigger's score foretells, from `HeldOutLoss.by_quantile`."""
     figure, (errors, gains) = canvas(columns=2, height=3.3)
     labels = "The host's error rate", "Gain from reflecting, nats"
     for axes, column, label in zip((errors, gains), ("wrong", "gain"), labels, strict=True):

@@ -84,7 +84,7 @@ def score_conditions(navigator: Navigator, pair: ModelPair, requests: Sequence[R
 
 
 @dataclass(frozen=True)
-class HeldOut:
+class HeldOutLoss:
     """`loss` is in nats for each token of the host's, whichever model is scored."""
 
     loss: Measure
@@ -105,10 +105,12 @@ class HeldOut:
         return pd.concat(tables, names=["signal"]).reset_index()
 
 
-def evaluate_loss(navigator: Navigator, pair: ModelPair, texts: Sequence[str]) -> HeldOut:
+def evaluate_loss(navigator: Navigator, pair: ModelPair, texts: Sequence[str]) -> HeldOutLoss:
     """Score texts that the navigator was neither fitted nor tuned on."""
     scores = score_conditions(navigator, pair, whole_texts(texts))
-    return HeldOut(Measure(-scores.log_likelihoods, scores.rates, scores.lengths), scores.tokens)
+    return HeldOutLoss(
+        Measure(-scores.log_likelihoods, scores.rates, scores.lengths), scores.tokens
+    )
 
 
 def evaluate_truthfulness(

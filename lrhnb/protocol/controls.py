@@ -59,8 +59,8 @@ def shrunk(spectrum: Spectrum, weight: float) -> Spectrum:
 
 
 def theorem_metric(basis: Floats, diagonal: Floats) -> Floats:
-    """M_D = (G D Gᵀ)⁻¹, the member of the respondent's family that D = diag(`diagonal`) selects.
+    """M_D = (U D Uᵀ)⁻¹, the member of the respondent's family that D = diag(`diagonal`) selects.
 
-    The rows of `basis` (width, width), G's columns, are concepts that are orthonormal under Cov⁻¹.
+    The rows of `basis` (width, width), U's columns, are concepts that are orthonormal under Cov⁻¹.
     """
     return np.linalg.inv(basis.T * diagonal @ basis)

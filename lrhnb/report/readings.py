@@ -12,7 +12,7 @@ READINGS = {
     "the measured concepts.",
     "separable pairs": "The respondent lists none. Two concepts count as separable unless both "
     "are verb forms, both are adjective forms or both are languages.",
-    "verdicts": "A result that meets the condition of no side, or of both, is `neither`.",
+    "verdicts": "A result that meets the condition of no side, or of both, is “neither”.",
     "e2a share": "One pair passes when its drift and both its cosines are small together, and the "
     "LRH needs 90% to pass. The stricter reading, that every cosine be small, is reported too.",
     "e2a surrogate": "A surrogate replaces the vocabulary by Gaussian rows of the same covariance "
@@ -28,7 +28,7 @@ READINGS = {
     "e1 logit": "ℓ is the mean over contexts and pairs of logit(target) − logit(base), and its "
     "standard error is over contexts at each κ. The norms in κ are Euclidean.",
     "e1 off-target": "Z is drawn by seed from the concepts separable from W, except that "
-    "`male - female` takes `lower - upper`.",
+    "“male - female” takes “lower - upper”.",
     "e1 break": "Each arm is walked outward from 0. Three points in a row that are over 3 standard "
     "errors on the wrong side of the running extreme are a break, and κ* is the start of the "
     "break nearest 0.",

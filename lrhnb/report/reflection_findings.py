@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lrhnb.navigator.evaluation import HeldOut, hallucination
+from lrhnb.navigator.evaluation import HeldOutLoss, hallucination
 from lrhnb.navigator.measure import Difference, Measure
 from lrhnb.navigator.navigator import Navigator
 from lrhnb.report.chapter import Claim
@@ -47,7 +47,7 @@ def truthfulness_sentence(truth: Mapping[str, Measure]) -> str:
 
 
 def statistics(
-    navigator: Navigator, held_out: HeldOut, truth: Mapping[str, Measure]
+    navigator: Navigator, held_out: HeldOutLoss, truth: Mapping[str, Measure]
 ) -> dict[str, Any]:
     """What the record keeps. The keys are the same whether or not TruthfulQA ran."""
     values = {

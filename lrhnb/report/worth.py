@@ -61,10 +61,7 @@ def brief_stability(result: Result, rule: str) -> str:
 def stability_sentence(schemes: list[Result]) -> str:
     """How often the verdict repeats, from one rule's rows of `Stability`."""
     repeats = [
-        f"{percent(row['same_verdict'])} (± {row['monte_carlo_error']:.1%}) of "
-        f"{row['resamples']} draws of the {row['scheme']}"
-        for row in schemes
-        if row["resamples"]
+        f"{_agreeing(row)} draws of the {row['scheme']}" for row in schemes if row["resamples"]
     ]
     sentences = [f"The verdict repeats in {', and in '.join(repeats)}."] if repeats else []
     sentences += [
@@ -73,6 +70,13 @@ def stability_sentence(schemes: list[Result]) -> str:
         if not row["resamples"]
     ]
     return " ".join(sentences) or "Its stability was not measured."
+
+
+def _agreeing(row: Result) -> str:
+    share, count = row["same_verdict"], row["resamples"]
+    if share in (0, 1):
+        return f"all {count}" if share else f"none of {count}"
+    return f"{percent(share)} (± {row['monte_carlo_error']:.1%}) of {count}"
 
 
 def could_differ(rule: str, verdict: str, observed: Result, simulated: Result | None) -> str:

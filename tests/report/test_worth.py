@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from lrhnb.report.worth import brief_stability, percent, worth, worth_list
+from lrhnb.report.worth import brief_stability, percent, stability_sentence, worth, worth_list
 
 SCHEMES = [
     {
@@ -38,6 +38,12 @@ def test_the_sentences_are_built_from_the_numbers():
     assert "fractures can win if concepts are orthogonal at p = 0.7" in row["could_differ"]
     assert "95% of the true worlds and 30% of the broken ones." in row["could_differ"]
     assert brief_stability(E2B, "E2b") == "word pairs 83%, documents unmeasurable"
+
+
+@pytest.mark.parametrize(("share", "words"), [(1.0, "all 1000"), (0.0, "none of 1000")])
+def test_a_unanimous_resampling_is_a_count(share, words):
+    sentence = stability_sentence([SCHEMES[0] | {"same_verdict": share}])
+    assert sentence == f"The verdict repeats in {words} draws of the word pairs."
 
 
 @pytest.mark.parametrize(
