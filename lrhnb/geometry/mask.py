@@ -57,7 +57,7 @@ class HeldOut:
 
     `cosine` compares the pair's two images. `nearest` is the row of the same fold whose guest
     image is closest to this host image, and `retrieved` says whether that is the right one.
-    `chance` is the retrieval of guessing. `plan` is the first fold's, over the rows `plan_rows`.
+    `chance` is the retrieval of guessing. `plan` is the first fold's.
     """
 
     fold: Ints
@@ -69,7 +69,6 @@ class HeldOut:
     kept: Bools
     chance: float
     plan: Floats
-    plan_rows: Ints
 
     @property
     def retrieval(self) -> float:
@@ -142,7 +141,6 @@ def cross_fit(
         kept=kept[pair],
         chance=float(np.concatenate(guesses).mean()),
         plan=first_plan,
-        plan_rows=members[0],
     )
 
 
