@@ -391,8 +391,9 @@ if found:
         reading = "the mean does not tell the cloud from noise"
     summary = (
         f"The two models' common cloud has mean curvature {ricci.mean():.3f}, where the paper "
-        f"reports 1. {len(null)} Gaussian clouds of the same covariance have {low:.3f} to "
-        f"{high:.3f}, so {reading}. The Ricci flow keeps {flow.variance[-1]:.0%} of its variance."
+        f"reports 1. Over {len(null)} Gaussian clouds of the same covariance it runs from "
+        f"{low:.3f} to {high:.3f}, so {reading}. The Ricci flow keeps {flow.variance[-1]:.0%} of "
+        "the cloud's variance."
     )
     controlled = f"mean {ricci.mean():.3f}, variance {ricci.var():.4f}; twins {null.mean():.3f}"
     statistics |= {
