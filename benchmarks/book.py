@@ -1,6 +1,6 @@
 """The book through the commands that users type, with the models on disk and an empty cache.
 
-`python -m benchmarks.book FOLDER` keeps the run in that folder.
+TruthfulQA comes from `$LRHNB_TEST_DATA`, or else from its authors.
 """
 
 import os
@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import report, seconds
+from benchmarks.rehearsal import place_public_data
 from lrhnb.report.shipped import chapter_sources
 
 #: Chapters that are timed together, with the record and the site, and their limit in seconds.
@@ -23,8 +24,9 @@ GROUPS = {
 }
 
 
-def main(out=None):
+def main():
     with tempfile.TemporaryDirectory() as folder:
+        place_public_data(Path(folder, "cache"))
 
         def command(program, *arguments):
             line = [Path(sys.executable).with_name(program), *arguments]
@@ -32,7 +34,7 @@ def main(out=None):
             subprocess.run(line, cwd=folder, env=environment, check=True, capture_output=True)
 
         report("`lrhnb --help`", seconds(command, "lrhnb", "--help", repeats=5), " s", at_most=0.5)
-        run, total = ["lrhnb", "run", "--out", Path(out or f"{folder}/out").resolve()], 0
+        run, total = ["lrhnb", "run", "--out", "out"], 0
         for chapters, limit in GROUPS.items():
             time = seconds(command, *run, "--only", chapters)
             report(f"`lrhnb run --only {chapters}`", time, " s", at_most=limit)
@@ -44,4 +46,4 @@ def main(out=None):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()
