@@ -130,7 +130,9 @@ def _local_cluster(workers: int) -> LocalCluster:
         processes=False,
         threads_per_worker=1,
         memory_limit=0,
-        protocol="tcp://",
+        # Whoever reaches a scheduler can run code, and other users of a machine reach its loopback.
+        protocol="tls://",
+        security=True,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},

@@ -2,10 +2,12 @@ import json
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import dask
 import pandas as pd
@@ -105,6 +107,20 @@ def test_an_address_with_no_scheduler_is_refused(tmp_path):
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         with pytest.raises(LrhnbError, match="No dask scheduler answers"):
             survey.survey(Parameters(out=str(tmp_path)), ["lab/model"], scheduler=address)
+
+
+def test_the_local_cluster_admits_only_its_own_client():
+    with survey._client(None, 1) as client:
+        assert client.submit(abs, -3).result() == 3
+        keyless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        keyless.check_hostname, keyless.verify_mode = False, ssl.CERT_NONE
+        place = urlsplit(client.scheduler.address)
+        with (
+            socket.create_connection((place.hostname, place.port), timeout=10) as plain,
+            keyless.wrap_socket(plain) as stranger,
+            pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"),
+        ):
+            stranger.recv(1)
 
 
 def test_a_concept_called_na_stays_in_the_curves(tmp_path):
