@@ -67,10 +67,9 @@ def test_bad_files_are_refused(refusal, small_run):
     tensors["transformer.h.1.mlp.c_fc.weight"][0, 0] = float("nan")
     save_file(tensors, "damaged/model.safetensors")
     assert "NaN" in refusal("--set", "model=damaged")
+    partner = "--set partner=damaged --set texts=t.txt --set reflection.passage_characters=50"
     for chapter in ("sheaf", "reflection"):
-        assert "NaN" in refusal(
-            "--set", "partner=damaged", "--set", "texts=t.txt", "--only", chapter
-        )
+        assert "NaN" in refusal(*partner.split(), "--only", chapter)
 
 
 def test_no_code_and_no_pickle_of_a_model_is_run(refusal, small_run):
